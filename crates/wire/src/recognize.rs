@@ -1,0 +1,109 @@
+//! Finds the service, protocol and operation of a request, since every API shares one port.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, HOST};
+use http::request::Parts;
+use http::{Method, StatusCode};
+
+use crate::call::{Input, Responder};
+use crate::codec::query::Parameters;
+use crate::codec::{form, rest};
+use crate::error::common::{INVALID_ACTION, UNKNOWN_OPERATION};
+use crate::{Arn, Call, Credential, Error, Protocol, Response, Route, Service};
+
+const REST_SERVICES: [Service; 3] = [Service::Lambda, Service::Pipes, Service::Scheduler];
+const QUERY_SERVICES: [(Service, &str); 2] = [(Service::Sqs, "2012-11-05"), (Service::Sts, "2011-06-15")];
+
+type Recognized = Result<(Responder, &'static Route, Input), Box<Response>>;
+
+/// Recognizes a call to one of AWS's operations. Anything else gets the response that refuses it.
+pub fn recognize(parts: &Parts, body: Bytes) -> Result<Call<'_>, Box<Response>> {
+    let credential = Credential::of(parts);
+    let signing_name = credential.as_ref().map(|credential| &*credential.signing_name);
+    let (responder, route, input) = if let Some(target) = parts.headers.get("x-amz-target") {
+        by_target(target.to_str().unwrap_or_default(), body)?
+    } else if let Some((service, route)) = by_path(parts, signing_name) {
+        (Responder::new(service, Protocol::RestJson), route, Input::Rest(body))
+    } else if let Some(service) = REST_SERVICES.into_iter().find(|service| signing_name == Some(service.name())) {
+        let error = UNKNOWN_OPERATION.with(format!("No operation is at {} {}.", parts.method, parts.uri.path()));
+        let mut refusal = refuse(&Responder::new(service, Protocol::RestJson), &error);
+        *refusal.status_mut() = StatusCode::NOT_FOUND;
+        return Err(refusal);
+    } else {
+        by_action(parts, &body, signing_name)?
+    };
+    Ok(Call::new(parts, credential, responder, route, input))
+}
+
+fn refuse(responder: &Responder, error: &Error) -> Box<Response> {
+    Box::new(responder.error(error))
+}
+
+fn by_target(target: &str, body: Bytes) -> Recognized {
+    let (service, route) = match target.split_once('.') {
+        Some(("AmazonSQS", operation)) => (Service::Sqs, Service::Sqs.route(operation)),
+        Some(("AWSEvents", operation)) => (Service::Events, Service::Events.route(operation)),
+        // EventBridge's errors have the plain form that any JSON client reads.
+        _ => (Service::Events, None),
+    };
+    let responder = Responder::new(service, Protocol::Json);
+    match route {
+        Some(route) => Ok((responder, route, Input::Json(body))),
+        None => Err(refuse(&responder, &UNKNOWN_OPERATION.with(format!("The operation {target} is not known.")))),
+    }
+}
+
+fn by_path(parts: &Parts, signing_name: Option<&str>) -> Option<(Service, &'static Route)> {
+    let path = parts.uri.path();
+    if path == "/" {
+        return None;
+    }
+    // Pipes and Scheduler share their tag routes.
+    let resource = path.strip_prefix("/tags/").and_then(|label| form::decode_label(label.as_bytes()));
+    let arn = resource.and_then(|resource| resource.parse::<Arn>().ok());
+    let owner = signing_name.or(arn.as_ref().map(|arn| arn.service.as_str()));
+    let mut services = REST_SERVICES;
+    services.sort_by_key(|service| owner != Some(service.name()));
+    services
+        .into_iter()
+        .find_map(|service| Some((service, service.routes().iter().find(|route| rest::matches(route, parts))?)))
+}
+
+fn by_action(parts: &Parts, body: &[u8], signing_name: Option<&str>) -> Recognized {
+    let accepts_json = parts.headers.get(ACCEPT).is_some_and(|accept| accept == "application/json");
+    let responder = |service| Responder::new(service, if accepts_json { Protocol::QueryJson } else { Protocol::Query });
+    let form = if parts.method == Method::POST { body } else { &[] };
+    let mut parameters = Parameters::parse(parts.uri.query().unwrap_or_default().as_bytes(), form)
+        .map_err(|error| refuse(&responder(Service::Sqs), &error))?;
+    let Some(action) = parameters.get("Action").filter(|_| matches!(parts.method, Method::GET | Method::POST)) else {
+        let body = Bytes::from_static(b"<UnknownOperationException/>");
+        return Err(Box::new(Responder::new(Service::Sqs, Protocol::Query).response(404, body)));
+    };
+
+    let named = QUERY_SERVICES.into_iter().find(|(service, version)| match (signing_name, parameters.get("Version")) {
+        (Some(name), _) => name == service.name(),
+        (None, Some(named)) if named == *version => true,
+        // SQS has had several versions, and hand-written clients name none.
+        (None, _) => service.route(action).is_some(),
+    });
+    let queue_url = queue_url(parts);
+    let needs_no_queue = matches!(action, "CreateQueue" | "ListQueues");
+    let route = named.and_then(|(service, _)| service.route(action)).filter(|_| queue_url.is_none() || !needs_no_queue);
+    let responder = responder(named.map_or(Service::Sqs, |(service, _)| service));
+    let Some(route) = route else {
+        let error = INVALID_ACTION.with(format!("The action {action} is not valid for this endpoint."));
+        return Err(refuse(&responder, &error));
+    };
+    if let Some(queue_url) = queue_url {
+        parameters.set_default("QueueUrl", queue_url);
+    }
+    Ok((responder, route, Input::Query(parameters)))
+}
+
+/// The request's own URL, if its path ends with an account and a name.
+fn queue_url(parts: &Parts) -> Option<String> {
+    let path = parts.uri.path().trim_end_matches('/');
+    let account = path.rsplit('/').nth(1)?;
+    let host = parts.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
+    (account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("http://{host}{path}"))
+}

@@ -1,0 +1,84 @@
+//! The services, their protocols and their operations.
+
+use bytes::Bytes;
+
+use crate::{Structure, events, lambda, pipes, scheduler, sqs, sts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Service {
+    Events,
+    Lambda,
+    Pipes,
+    Scheduler,
+    Sqs,
+    Sts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// AWS JSON: 1.0 for SQS, 1.1 for EventBridge.
+    Json,
+    /// A form in, XML out.
+    Query,
+    /// A form in, JSON out, for a Query caller that sent `Accept: application/json`.
+    QueryJson,
+    RestJson,
+}
+
+/// An operation's place in HTTP. Outside the REST services it is always `POST /`.
+#[derive(Debug)]
+pub struct Route {
+    pub operation: &'static str,
+    pub method: &'static str,
+    /// A template such as `/v1/pipes/{Name}`.
+    pub path: &'static str,
+    /// The status of a success.
+    pub status: u16,
+}
+
+/// Implemented by the request of each operation that has types.
+pub trait Operation: Structure + Sized {
+    const SERVICE: Service;
+    const NAME: &'static str;
+    type Output: Structure;
+
+    /// Not generic, so that each parser is compiled here, once, and not in every crate that decodes.
+    #[doc(hidden)]
+    fn parse(json: &[u8]) -> serde_json::Result<Self>;
+
+    #[doc(hidden)]
+    fn set_payload(&mut self, _payload: Bytes) {}
+}
+
+impl Service {
+    pub const ALL: [Self; 6] = [Self::Events, Self::Lambda, Self::Pipes, Self::Scheduler, Self::Sqs, Self::Sts];
+
+    /// The service's name in signatures, ARNs and policy actions.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Events => "events",
+            Self::Lambda => "lambda",
+            Self::Pipes => "pipes",
+            Self::Scheduler => "scheduler",
+            Self::Sqs => "sqs",
+            Self::Sts => "sts",
+        }
+    }
+
+    /// Every operation that AWS has, with or without types here, sorted by name.
+    pub fn routes(self) -> &'static [Route] {
+        match self {
+            Self::Events => events::ROUTES,
+            Self::Lambda => lambda::ROUTES,
+            Self::Pipes => pipes::ROUTES,
+            Self::Scheduler => scheduler::ROUTES,
+            Self::Sqs => sqs::ROUTES,
+            Self::Sts => sts::ROUTES,
+        }
+    }
+
+    pub fn route(self, operation: &str) -> Option<&'static Route> {
+        let routes = self.routes();
+        routes.binary_search_by_key(&operation, |route| route.operation).ok().map(|index| &routes[index])
+    }
+}
