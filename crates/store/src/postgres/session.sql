@@ -1,0 +1,24 @@
+-- Run on each new connection. Going through pg_settings skips the settings that an older server lacks.
+SELECT set_config(name, wanted.value, false)
+FROM pg_settings
+JOIN (VALUES
+    -- A frozen or vanished server must release its locks.
+    ('statement_timeout', '30s'),
+    ('idle_in_transaction_session_timeout', '10s'),
+    ('tcp_keepalives_idle', '4'),
+    ('tcp_keepalives_interval', '2'),
+    ('tcp_keepalives_count', '3'),
+    ('tcp_user_timeout', '10s'),
+    -- An idle session holds the lock that keeps a second server out.
+    ('idle_session_timeout', '0'),
+    -- The fence must see a takeover that it waited for, not fail on it.
+    ('default_transaction_isolation', 'read committed'),
+    -- Every statement walks the primary key. A plan made while the table was empty must not scan it once it is full.
+    ('enable_seqscan', 'off'),
+    ('enable_bitmapscan', 'off'),
+    ('plan_cache_mode', 'force_generic_plan'),
+    ('jit', 'off')
+) AS wanted (name, value) USING (name);
+
+-- Every other level flushes the log before the reply, and is the administrator's choice.
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';

@@ -1,0 +1,117 @@
+//! Outages and rollbacks of the database. `QUEUEBRIDGE_TEST_POSTGRES` is the URL of a throw-away server, without
+//! options; `cargo xtask test` starts one.
+
+use std::env;
+use std::io::Write;
+
+use queuebridge_store::{CommitError, Location, open};
+use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+use crate::{FORMAT, assert_refused, get, put};
+
+pub struct Database {
+    server_url: String,
+    name: String,
+    url: String,
+}
+
+pub fn new_database() -> Option<(Database, Location)> {
+    let Ok(server_url) = env::var("QUEUEBRIDGE_TEST_POSTGRES") else {
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI must set QUEUEBRIDGE_TEST_POSTGRES");
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        writeln!(std::io::stderr(), "SKIPPED a PostgreSQL test: QUEUEBRIDGE_TEST_POSTGRES is not set").unwrap();
+        return None;
+    };
+    let name = format!("store_{:x}", fastrand::u64(..));
+    run(&server_url, &format!("CREATE DATABASE {name}"));
+    let url = format!("{server_url}?dbname={name}");
+    Some((Database { server_url, name, url: url.clone() }, Location::Postgres(url)))
+}
+
+/// Returns the first value that the statements yield.
+fn run(url: &str, sql: &str) -> Option<String> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client.simple_query(sql).await.unwrap().iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+            _ => None,
+        })
+    })
+}
+
+impl Database {
+    fn alter(&self, change: &str) {
+        run(&self.server_url, &format!("ALTER DATABASE {} {change}", self.name));
+    }
+
+    fn cut_connections(&self) {
+        let sql =
+            format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{}'", self.name);
+        run(&self.server_url, &sql);
+    }
+}
+
+#[test]
+fn recovers_after_the_database_was_away() {
+    let Some((database, location)) = new_database() else { return };
+    let store = open(&location, FORMAT).unwrap();
+    let space = store.acquire(1).unwrap();
+    space.commit(vec![put("key", "before")]).unwrap();
+    assert_eq!(get(&*space, "key").unwrap(), "before");
+
+    database.alter("ALLOW_CONNECTIONS false");
+    database.cut_connections();
+    assert!(matches!(space.commit(vec![put("key", "during")]), Err(CommitError::Unknown(_))));
+    assert_refused(store.acquire(1), "not currently accepting connections");
+
+    database.alter("ALLOW_CONNECTIONS true");
+    assert!(matches!(space.commit(vec![put("key", "in doubt")]), Err(CommitError::Unknown(_))));
+    let space = store.acquire(1).unwrap();
+    assert_eq!(get(&*space, "key").unwrap(), "before");
+    space.commit(vec![put("key", "after")]).unwrap();
+    assert_refused(open(&location, FORMAT), "in use by another server");
+}
+
+#[test]
+fn a_server_that_lost_its_lock_cannot_fence_its_successor() {
+    let Some((database, location)) = new_database() else { return };
+    let first = open(&location, FORMAT).unwrap();
+    database.cut_connections();
+    let successor = open(&location, FORMAT).unwrap().acquire(1).unwrap();
+    assert_refused(first.acquire(1), "in use by another server");
+    successor.commit(vec![put("key", "value")]).unwrap();
+}
+
+#[test]
+fn a_database_that_went_backwards_is_reported() {
+    let Some((database, location)) = new_database() else { return };
+    let store = open(&location, FORMAT).unwrap();
+    let space = store.acquire(1).unwrap();
+    space.commit(vec![put("key", "value")]).unwrap();
+    run(&database.url, "UPDATE queuebridge_spaces SET commits = commits - 1; DELETE FROM queuebridge_records");
+    let Err(CommitError::Fatal(error)) = space.commit(vec![put("key", "later")]) else { panic!("should be fatal") };
+    assert_refused::<()>(Err(error), "went backwards");
+    for _ in 0..2 {
+        assert_refused(store.acquire(1), "went backwards");
+    }
+}
+
+#[test]
+fn commits_are_synchronous_whatever_the_database_default() {
+    let Some((database, location)) = new_database() else { return };
+    database.alter("SET synchronous_commit = off");
+    let space = open(&location, FORMAT).unwrap().acquire(1).unwrap();
+    run(&database.url, "ALTER TABLE queuebridge_records ADD level text DEFAULT current_setting('synchronous_commit')");
+    space.commit(vec![put("key", "value")]).unwrap();
+    assert_eq!(run(&database.url, "SELECT level FROM queuebridge_records").unwrap(), "on");
+}
+
+#[test]
+fn a_url_that_cannot_work_is_refused_before_connecting() {
+    let open_with = |option| open(&Location::Postgres(format!("postgres://127.0.0.1:0/queues?{option}")), FORMAT);
+    for option in ["sslmode=require", "sslmode=verify-ca", "sslmode=verify-full"] {
+        assert_refused(open_with(option), "requires TLS");
+    }
+    assert_refused(open_with("colour=blue"), "unknown option `colour`");
+}
