@@ -5,3 +5,4 @@
 
 pub mod client;
 pub mod failure;
+pub mod remote;
