@@ -1,0 +1,31 @@
+//! The unit of atomicity: queues, timed tasks and the transfers between them, as a pure state machine.
+//!
+//! Commands and the time go in; writes, loads and outputs come out. There is no I/O, clock or randomness here, and
+//! nothing depends on the order of a hash table. See [`Shard`] for the calling order.
+
+mod batch;
+mod cache;
+mod command;
+mod garbage;
+mod ids;
+mod limits;
+mod message;
+mod queue;
+mod record;
+mod recovery;
+mod shard;
+mod task;
+mod time;
+mod timeline;
+mod transfer;
+
+pub use batch::{Batch, Key, Load, Output, Purpose, Read, Records};
+pub use command::*;
+pub use ids::{QueueAddress, QueueId, RequestId, Seq, ShardId};
+pub use limits::Limits;
+pub use message::{Attribute, Content, DeduplicationKey, Envelope, GroupKey, Message, NewMessage};
+pub use record::{Corrupt, FORMAT_VERSION, decode, encode};
+pub use shard::Shard;
+pub use task::{Lane, LaneSize, Task, TaskKey};
+pub use time::Timestamp;
+pub use transfer::{Bounce, Effect, Fallback, Outcome, Source, Step, Verdict};

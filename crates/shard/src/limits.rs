@@ -1,0 +1,35 @@
+//! What a shard may keep in memory. None of these limits the backlog.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Bytes of message bodies. Beyond it the oldest are dropped, and loaded again when needed.
+    pub cache_bytes: usize,
+    /// Messages at the head of one queue that are ready to be received without a load.
+    pub window: usize,
+    /// The same for all queues together. With many backlogs, each gets a smaller window.
+    pub all_windows: usize,
+    /// Bytes at the heads of all task lanes together. Each lane keeps at least one task.
+    pub lane_bytes: usize,
+    /// Messages in flight in one queue (AWS's limit). At the limit, receives get nothing.
+    pub in_flight: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { cache_bytes: 48 << 20, window: 4096, all_windows: 200_000, lane_bytes: 32 << 20, in_flight: 120_000 }
+    }
+}
+
+impl Limits {
+    /// Keeps a window worth a few receives however many queues have a backlog.
+    const WINDOW_MIN: usize = 32;
+
+    pub(crate) fn window_among(&self, busy_queues: usize) -> usize {
+        (self.all_windows / busy_queues.max(1)).max(Self::WINDOW_MIN).min(self.window)
+    }
+
+    /// Bytes of bodies that one queue loads ahead, so that all queues' loads fit the cache together.
+    pub(crate) fn read_ahead_among(&self, busy_queues: usize) -> usize {
+        self.cache_bytes / (2 * busy_queues).max(8)
+    }
+}

@@ -1,0 +1,329 @@
+//! One queue, standard or FIFO, in bounded memory.
+//!
+//! A stored message is in exactly one of three regions:
+//! - **listed**: ready to be received or in flight, with its state in memory;
+//! - **parked**: its group had enough listed, and remembers the range of chunks where it lies;
+//! - the **tail**, from `cursor` on, which has not been sorted into groups yet.
+//!
+//! The tail is read only as receivers need it. Parking lets that reading pass a blocked or noisy group of any size.
+
+mod chunk;
+mod deduplication;
+mod groups;
+mod paging;
+mod receive;
+mod settle;
+mod upkeep;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::time::Duration;
+
+use foldhash::fast::FixedState;
+use serde::{Deserialize, Serialize};
+
+use self::chunk::{Chunks, Entry, Place};
+use self::deduplication::Deduplication;
+use self::groups::Groups;
+pub(crate) use self::paging::Page;
+use self::paging::Paging;
+use self::receive::Receivers;
+use crate::batch::{Batch, Key};
+use crate::cache::Cache;
+use crate::command::{Depth, QueueSettings, Refusal, Sent};
+use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
+use crate::message::{DeduplicationKey, GroupKey, NewMessage};
+use crate::record::Kind;
+use crate::time::Timestamp;
+use crate::transfer::Effect;
+
+/// What the queues of a shard share.
+pub(crate) struct Context {
+    pub shard: ShardId,
+    pub now: Timestamp,
+    /// Nothing expires before this.
+    pub retention_resumes: Timestamp,
+    /// Each busy queue's present share of the shard's memory.
+    pub window: usize,
+    pub read_ahead_bytes: usize,
+    pub in_flight_max: usize,
+    pub batch: Batch,
+    pub cache: Cache,
+    /// Dead letters that have left their queue in this batch, and have yet to be placed.
+    pub moves: Vec<(ShardId, Effect)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct QueueRecord {
+    pub id: QueueId,
+    settings: QueueSettings,
+    /// No chunk is below it.
+    floor: Seq,
+    /// No message at or above it has a lease.
+    leased_to: Seq,
+    /// No message at or above it has a group id.
+    grouped_to: Seq,
+    next: Seq,
+    /// No deduplication record is below it.
+    deduplication_floor: Seq,
+    /// Messages in chunks, and messages waiting in the lane of delays.
+    stored: u64,
+    delayed: u64,
+    purges: u32,
+    purged_at: Option<Timestamp>,
+}
+
+/// A message in the lane of delays.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delayed {
+    pub queue: QueueId,
+    purges: u32,
+    message: NewMessage,
+}
+
+pub(crate) struct Queue {
+    record: QueueRecord,
+    written: Option<QueueRecord>,
+    chunks: Chunks,
+    groups: Groups,
+    cursor: Seq,
+    /// When the last message before the cursor was sent.
+    cursor_sent_at: Timestamp,
+    hidden: BTreeSet<(Timestamp, Seq)>,
+    deduplication: Deduplication,
+    /// When each receive that can be repeated was made, and the messages that it returned.
+    attempts: HashMap<DeduplicationKey, (Timestamp, Vec<Option<Seq>>), FixedState>,
+    receivers: Receivers,
+    paging: Paging,
+    /// No message was sent before this, as far as is known. It is checked when it would expire.
+    oldest: Option<Timestamp>,
+}
+
+impl Queue {
+    pub fn new(id: QueueId, settings: QueueSettings) -> Self {
+        let start = Seq(1);
+        let record = QueueRecord {
+            id,
+            settings,
+            floor: start,
+            leased_to: start,
+            grouped_to: start,
+            next: start,
+            deduplication_floor: start,
+            stored: 0,
+            delayed: 0,
+            purges: 0,
+            purged_at: None,
+        };
+        Self { written: None, ..Self::from_record(record) }
+    }
+
+    fn from_record(record: QueueRecord) -> Self {
+        Self {
+            chunks: Chunks::new(record.id),
+            groups: Groups::new(record.settings.fifo),
+            cursor: record.floor,
+            cursor_sent_at: Timestamp::MIN,
+            hidden: BTreeSet::new(),
+            deduplication: Deduplication::default(),
+            attempts: HashMap::default(),
+            receivers: Receivers::default(),
+            paging: Paging::default(),
+            oldest: (record.stored > 0).then_some(Timestamp::MIN),
+            written: Some(record.clone()),
+            record,
+        }
+    }
+
+    pub fn settings(&self) -> QueueSettings {
+        self.record.settings
+    }
+
+    pub fn purges(&self) -> u32 {
+        self.record.purges
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.record.stored == 0
+    }
+
+    fn fifo(&self) -> bool {
+        self.record.settings.fifo
+    }
+
+    fn address(&self, cx: &Context) -> QueueAddress {
+        QueueAddress { shard: cx.shard, id: self.record.id }
+    }
+
+    pub fn configure(&mut self, settings: QueueSettings) {
+        self.record.settings = QueueSettings { fifo: self.fifo(), ..settings };
+        // A FIFO queue's delay holds for the messages that it already has.
+        self.groups.wake(Timestamp::MAX);
+    }
+
+    pub fn depth(&self, now: Timestamp) -> Depth {
+        let in_flight = self.groups.totals().in_flight as u64;
+        let waiting = self.record.stored - in_flight;
+        let delay = self.record.settings.delay;
+        let first_immature = self.deduplication.first_after(now - delay).filter(|_| !delay.is_zero());
+        let immature = first_immature.map_or(0, |first| self.record.next.0 - first.0).min(waiting);
+        Depth { visible: waiting - immature, in_flight, delayed: self.record.delayed + immature }
+    }
+
+    /// Accepts a message. One that must wait is handed back, with its due time, for the lane of delays.
+    pub fn send(&mut self, message: NewMessage, cx: &mut Context) -> (Sent, Option<(Timestamp, Delayed)>) {
+        let sent = Sent { seq: self.record.next, sent_at: message.sent_at, duplicate: false };
+        let delay = message.delay.unwrap_or(self.record.settings.delay);
+        if !self.fifo() && !delay.is_zero() {
+            self.record.delayed += 1;
+            let delayed = Delayed { queue: self.record.id, purges: self.record.purges, message };
+            return (sent, Some((sent.sent_at + delay, delayed)));
+        }
+        if let Some(key) = message.deduplication.filter(|_| self.fifo()) {
+            if let Some(first) = self.deduplication.find(key, message.sent_at) {
+                return (first, None);
+            }
+            self.deduplication.insert(key, sent.seq, sent.sent_at);
+        }
+        self.append(message, cx);
+        (sent, None)
+    }
+
+    pub fn end_delay(&mut self, delayed: Delayed, cx: &mut Context) {
+        if delayed.purges == self.record.purges {
+            self.record.delayed -= 1;
+            self.append(delayed.message, cx);
+        }
+    }
+
+    fn append(&mut self, message: NewMessage, cx: &mut Context) {
+        let NewMessage { stored, group, sent_at, receive_count, first_received_at, .. } = message;
+        let seq = self.record.next;
+        self.record.next = seq.plus(1);
+        self.record.stored += 1;
+        if group != GroupKey::NONE {
+            self.record.grouped_to = self.record.next;
+        }
+        self.note_age(sent_at);
+
+        // A chunk is sorted into groups whole or not at all, so that the cursor never points into one.
+        let chunk = self.chunks.open_chunk().unwrap_or(seq);
+        let has_room = || self.groups.totals().ready < cx.window || self.seeks_quiet_tenants(cx);
+        let sorts_now = self.cursor == seq && (chunk < seq || has_room());
+        let size = stored.len().try_into().expect("a message is smaller than 4 GiB");
+        let entry = Entry { group, size, sent_at, receive_count, first_received_at, lease: None, place: Place::OnDisk };
+        self.chunks.append(seq, entry, stored);
+        if sorts_now {
+            self.sort(chunk, seq, &entry, cx);
+            self.cursor = self.record.next;
+        }
+        self.chunks.seal_if_full(cx);
+    }
+
+    fn note_age(&mut self, sent_at: Timestamp) {
+        self.oldest = Some(self.oldest.map_or(sent_at, |oldest| oldest.min(sent_at)));
+    }
+
+    /// Moves a message between lists.
+    fn place(&mut self, seq: Seq, to: Place) {
+        let entry = self.chunks.set_place(seq, to);
+        if let Place::Hidden { until } = entry.place {
+            self.hidden.remove(&(until, seq));
+        }
+        if let Place::Hidden { until } = to {
+            self.hidden.insert((until, seq));
+        }
+        self.groups.update(entry.group, |group| {
+            match entry.place {
+                Place::OnDisk => {}
+                Place::Ready { rank } => _ = group.ready.remove(&(rank, seq)),
+                Place::Hidden { .. } | Place::Held { .. } => _ = group.in_flight.remove(&seq),
+            }
+            match to {
+                Place::OnDisk => {}
+                Place::Ready { rank } => _ = group.ready.insert((rank, seq)),
+                Place::Hidden { .. } | Place::Held { .. } => _ = group.in_flight.insert(seq),
+            }
+        });
+    }
+
+    /// A standard queue puts a message that comes back behind those already waiting, so it cannot hold them up.
+    fn make_ready(&mut self, seq: Seq, now: Timestamp) {
+        self.place(seq, Place::Ready { rank: if self.fifo() { Timestamp::MIN } else { now } });
+    }
+
+    fn remove(&mut self, seq: Seq, entry: &Entry) {
+        self.forget_attempt(entry);
+        self.place(seq, Place::OnDisk);
+        self.chunks.write(seq, None);
+        self.record.stored -= 1;
+    }
+
+    /// Ends the visibility timeouts and FIFO delays that have run out.
+    pub fn advance(&mut self, now: Timestamp) {
+        while let Some(&(_, seq)) = self.hidden.first().filter(|(until, _)| *until <= now) {
+            self.make_ready(seq, now);
+        }
+        self.groups.wake(now);
+    }
+
+    /// Empties the queue, and returns the keys to delete.
+    pub fn purge(&mut self, spacing: Duration, cx: &mut Context) -> Result<[Range<Key>; 3], Refusal> {
+        if self.record.purged_at.is_some_and(|last| cx.now < last + spacing) {
+            return Err(Refusal::PurgeInProgress);
+        }
+        let (keys, next) = (self.message_keys(), self.record.next);
+        cx.cache.remove_queue(self.record.id);
+        let record = QueueRecord {
+            floor: next,
+            deduplication_floor: next,
+            stored: 0,
+            delayed: 0,
+            purges: self.record.purges.wrapping_add(1),
+            purged_at: Some(cx.now),
+            ..self.record
+        };
+        *self = Self { written: None, receivers: std::mem::take(&mut self.receivers), ..Self::from_record(record) };
+        Ok(keys)
+    }
+
+    /// Refuses whoever is waiting, and returns the keys to delete.
+    pub fn delete(self, cx: &mut Context) -> [Range<Key>; 3] {
+        let keys = self.message_keys();
+        cx.cache.remove_queue(self.record.id);
+        cx.batch.delete(Kind::Queue.key(self.record.id.0));
+        self.receivers.refuse_all(&mut cx.batch);
+        keys
+    }
+
+    fn message_keys(&self) -> [Range<Key>; 3] {
+        let QueueRecord { id, floor, deduplication_floor, next, .. } = self.record;
+        [(Kind::Chunk, floor), (Kind::Manifest, floor), (Kind::Deduplication, deduplication_floor)]
+            .map(|(kind, floor)| kind.between(id, floor..next))
+    }
+
+    /// Ends a batch: serves receivers, asks for loads and writes what changed. Returns when to be called again.
+    pub fn flush(&mut self, cx: &mut Context) -> Option<Timestamp> {
+        self.advance(cx.now);
+        self.chunks.seal(cx);
+        let stalled = self.serve(cx);
+        self.chunks.flush(self.paging.is_reading_manifests(), cx);
+
+        let QueueRecord { id, settings, next, .. } = self.record;
+        let forget_at = self.deduplication.flush(id, cx.now, settings.delay, &mut cx.batch);
+        self.record.deduplication_floor = self.deduplication.first().unwrap_or(next);
+        let parked_from = self.groups.first_parked().map(|(from, _)| from);
+        self.record.floor = self.chunks.first().into_iter().chain(parked_from).fold(self.cursor, Ord::min);
+        if self.written.as_ref() != Some(&self.record) {
+            cx.batch.put(Kind::Queue.key(id.0), &self.record);
+            self.written = Some(self.record.clone());
+        }
+
+        self.request_pages(stalled, cx);
+        let reveal_at = self.hidden.first().map(|(until, _)| *until);
+        [reveal_at, self.groups.next_waking(), self.tail_delayed_until(cx.now), self.upkeep_due(cx), forget_at]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+}

@@ -1,0 +1,169 @@
+//! The one way in which work moves: a source is settled and its effects happen, in one commit.
+//!
+//! An effect for another shard is committed to an outbox instead. That shard applies outbox tasks in order and stores
+//! the last one that it saw, so repeating them is harmless and each effect happens exactly once.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
+use crate::message::NewMessage;
+use crate::record::{self, Corrupt, Kind};
+use crate::shard::Shard;
+use crate::task::{Lane, Task, TaskKey};
+use crate::time::Timestamp;
+
+/// The effects happen only if the source is still the caller's to settle.
+#[derive(Debug)]
+pub struct Step {
+    pub source: Source,
+    pub effects: Vec<(ShardId, Effect)>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    /// The work is new, such as an event that a client put.
+    Outside,
+    /// A message received with [`Hide::UntilSettled`](crate::Hide::UntilSettled).
+    Message { queue: QueueId, seq: Seq, verdict: Verdict },
+    /// A task that was taken. Unless `finished`, it can be taken again.
+    Task { lane: Lane, key: TaskKey, finished: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Delete,
+    /// Counts as a receive. A visibility change made with the receipt overrides the time.
+    Retry {
+        visible_at: Timestamp,
+    },
+    /// Visible at once, as if it had not been received.
+    Release,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Effect {
+    Enqueue {
+        queue: QueueId,
+        message: NewMessage,
+        fallback: Fallback,
+    },
+    /// Adds a task. An `id` lets the caller find it again; a lane's ids are then all the caller's to keep distinct.
+    Schedule {
+        lane: Lane,
+        due: Timestamp,
+        id: Option<u64>,
+        payload: Bytes,
+    },
+    /// Sets or removes a small value that stays in memory, such as the progress of a long job.
+    Note {
+        name: String,
+        value: Option<Bytes>,
+    },
+}
+
+/// What to do with a message whose queue has been deleted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fallback {
+    /// Put it back in the queue that it came from.
+    Return(QueueAddress),
+    /// Add a task to [`Lane::Bounces`].
+    Report(Bounce),
+    /// It is on its way back already. If that queue has gone too, it went with its messages.
+    Returned,
+}
+
+/// Both parts are the sender's own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bounce {
+    pub context: Bytes,
+    pub subject: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Applied,
+    /// The message or task was deleted by someone else. Nothing happened.
+    SourceGone,
+    /// A queue of this shard that the message was to move to has been deleted. The message was released instead.
+    NoSuchQueue,
+}
+
+impl Shard {
+    pub(crate) fn transfer(&mut self, Step { source, effects }: Step) -> Outcome {
+        match source {
+            Source::Outside => {}
+            Source::Message { queue, seq, verdict } => {
+                let is_refused = effects.iter().any(|(shard, effect)| {
+                    matches!(effect, Effect::Enqueue { queue, .. } if *shard == self.cx.shard && !self.has_queue(*queue))
+                });
+                let Some((queue, cx)) = self.queue(queue).filter(|(queue, _)| queue.is_held(seq)) else {
+                    return Outcome::SourceGone;
+                };
+                queue.settle(seq, if is_refused { Verdict::Release } else { verdict }, cx.now);
+                if is_refused {
+                    return Outcome::NoSuchQueue;
+                }
+            }
+            Source::Task { lane, key, finished } => {
+                let Some((timeline, cx)) = self.lane(&lane).filter(|(timeline, _)| timeline.is_taken(key)) else {
+                    return Outcome::SourceGone;
+                };
+                if finished { timeline.finish(key, &mut cx.batch) } else { timeline.release(key) }
+            }
+        }
+        effects.into_iter().for_each(|(shard, effect)| self.route(shard, effect));
+        Outcome::Applied
+    }
+
+    pub(crate) fn route(&mut self, shard: ShardId, effect: Effect) {
+        if shard == self.cx.shard {
+            self.apply(effect);
+        } else {
+            // With one due time for all, the order is that of the ids.
+            self.schedule(Lane::Outbox(shard), Timestamp::MIN, None, record::encode(&effect));
+        }
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Enqueue { queue, message, fallback } if !self.has_queue(queue) => self.bounce(message, fallback),
+            Effect::Enqueue { queue, message, fallback } => {
+                if let (Fallback::Returned, Some((queue, _))) = (fallback, self.queue(queue)) {
+                    queue.stop_redriving();
+                }
+                self.send(queue, message);
+            }
+            Effect::Schedule { lane, due, id, payload } => self.schedule(lane, due, id, payload),
+            Effect::Note { name, value } => {
+                self.cx.batch.writes.insert(Kind::Note.named(name.as_bytes()), value.clone());
+                match value {
+                    Some(value) => self.notes.insert(name, value),
+                    None => self.notes.remove(&name),
+                };
+            }
+        }
+    }
+
+    fn bounce(&mut self, message: NewMessage, fallback: Fallback) {
+        match fallback {
+            Fallback::Return(source) => {
+                let message = NewMessage { deduplication: None, ..message };
+                self.route(source.shard, Effect::Enqueue { queue: source.id, message, fallback: Fallback::Returned });
+            }
+            Fallback::Report(bounce) => self.schedule(Lane::Bounces, self.cx.now, None, record::encode(&bounce)),
+            Fallback::Returned => {}
+        }
+    }
+
+    pub(crate) fn accept(&mut self, from: ShardId, tasks: Vec<Task>) -> Result<(), Corrupt> {
+        for Task { key, payload } in tasks {
+            if self.high_water.get(&from).is_none_or(|seen| *seen < key.id) {
+                self.apply(record::decode(&payload)?);
+                self.high_water.insert(from, key.id);
+                self.cx.batch.put(Kind::HighWater.key(from.0.into()), &(from, key.id));
+            }
+        }
+        Ok(())
+    }
+}
