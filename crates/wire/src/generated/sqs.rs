@@ -857,7 +857,7 @@ mod shape {
     pub static TagMap: Shape = Shape::new(Kind::Map { key: &Member::new("Key", &TagKey), value: &Member::new("Value", &TagValue) });
     pub static TagQueueRequest: Shape = Shape::new(Kind::Structure { name: "TagQueueRequest", members: &[
         Member::new("QueueUrl", &String).required(),
-        Member::new("Tags", &TagMap).required(),
+        Member::new("Tags", &TagMap).required().named("Tag"),
     ] });
     pub static TagValue: Shape = Shape::new(Kind::String);
     pub static Token: Shape = Shape::new(Kind::String);

@@ -30,6 +30,12 @@ fn a_lone_element_needs_no_index() {
 }
 
 #[test]
+fn tags_have_a_singular_name() {
+    let request = Request::form("Action=TagQueue&QueueUrl=q&Tag.1.Key=k&Tag.1.Value=v");
+    assert_eq!(json!(request.call().decode::<sqs::TagQueueRequest>().unwrap().tags), json!({"k": "v"}));
+}
+
+#[test]
 fn an_absent_batch_is_empty() {
     let batch: sqs::DeleteMessageBatchRequest =
         Request::form("Action=DeleteMessageBatch&QueueUrl=q").call().decode().unwrap();

@@ -53,6 +53,8 @@ pub struct Shape {
     pub key: Option<Reference>,
     pub value: Option<Reference>,
     pub flattened: bool,
+    #[serde(rename = "locationName")]
+    pub location_name: Option<String>,
     pub min: Option<f64>,
     pub max: Option<f64>,
     pub pattern: Option<String>,
@@ -122,8 +124,10 @@ impl Model {
             }
             for (member, new) in &mut shape.members {
                 let Some(old) = old.members.get(member) else { continue };
-                let item = query.shapes[&old.shape].member.as_ref();
-                new.location_name = old.location_name.clone().or_else(|| item?.location_name.clone());
+                // The name may be on the member, on its map, or on its list's item.
+                let target = &query.shapes[&old.shape];
+                let of_item = target.member.as_ref().and_then(|item| item.location_name.as_ref());
+                new.location_name = old.location_name.as_ref().or(target.location_name.as_ref()).or(of_item).cloned();
             }
         }
     }
