@@ -1,18 +1,44 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod bench;
+mod check;
 mod codegen;
+mod postgres;
+mod process;
+mod python;
 
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the Rust tests, then the SDK tests against the built binary
+    Test {
+        /// Leave out the Rust tests
+        #[arg(long)]
+        sdk_only: bool,
+        /// Passed to pytest
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        pytest_arguments: Vec<String>,
+    },
+    /// Check formatting, lints and types, in Rust and Python
+    Lint,
+    /// Measure release builds with the yardstick, optionally beside a peer
+    #[command(override_usage = bench::USAGE)]
+    Bench {
+        /// Other options go to the yardstick; crates/bench/README.md explains them all
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Generate the wire types from the AWS service models
     Codegen,
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Test { sdk_only, pytest_arguments } => check::test(sdk_only, &pytest_arguments),
+        Task::Lint => check::lint(),
+        Task::Bench { arguments } => bench::run(arguments),
         Task::Codegen => codegen::run(),
     }
 }
