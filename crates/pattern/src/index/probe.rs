@@ -181,6 +181,9 @@ impl Table {
     fn wildcard(&self, scope: Scope, Wildcard { prefix, middle, suffix }: &Wildcard) -> Filing {
         let ends = [(Anchor::Prefix, prefix), (Anchor::Suffix, suffix)].into_iter().filter(|(_, end)| !end.is_empty());
         let windows = middle.iter().flat_map(|part| part.as_bytes().windows(part.len().min(MAX_WINDOW_BYTES)));
+        // Any window that all rules share is taken once and then proposed for every event. What differs tends to come
+        // last in a part, so trying windows from the back spares most of those.
+        let windows = windows.rev();
         ends.map(|(anchor, end)| self.text(scope, anchor, end, false))
             .chain(windows.map(|window| self.filing(scope, Probe::Window(window.len()), window)))
             .min_by_key(|filing| self.crowd(filing))
