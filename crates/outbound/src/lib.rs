@@ -4,5 +4,7 @@
 //! rate limits and dead letters belong to the caller.
 
 pub mod client;
+pub mod destination;
 pub mod failure;
+pub mod function;
 pub mod remote;

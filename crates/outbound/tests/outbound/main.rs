@@ -1,1 +1,5 @@
+mod client;
+mod destination;
+mod endpoint;
+mod function;
 mod remote;
