@@ -8,7 +8,7 @@ use queuebridge_pattern::{Buffer, Document, Index, Pattern, Value};
 const EVENT_BYTES: usize = 1024;
 const EVENTS: usize = 10_000;
 /// The fastest round counts, since other work on the machine only ever slows one.
-const ROUNDS: usize = 30;
+const ROUNDS: usize = 50;
 
 /// Every rule has the same source, and uses one of ten kinds of match on the detail.
 fn pattern(n: usize) -> Pattern {
@@ -53,33 +53,36 @@ fn event(n: usize) -> String {
 }
 
 fn events_a_second(events: &[String], work: impl Fn(Value<'_>)) -> f64 {
-    let round = |_| {
-        let start = Instant::now();
-        events.iter().fold(Buffer::default(), |buffer, event| {
-            let document = Document::parse_in(event, buffer).expect("the event is JSON");
-            work(black_box(document.root()));
-            document.into_buffer()
-        });
-        events.len() as f64 / start.elapsed().as_secs_f64()
-    };
-    (0..ROUNDS).map(round).fold(0.0, f64::max)
+    let start = Instant::now();
+    events.iter().fold(Buffer::default(), |buffer, event| {
+        let document = Document::parse_in(event, buffer).expect("the event is JSON");
+        work(black_box(document.root()));
+        document.into_buffer()
+    });
+    events.len() as f64 / start.elapsed().as_secs_f64()
+}
+
+/// An index of `rules` rules, and events spread evenly over them.
+fn workload(rules: usize) -> (Index<usize>, Vec<String>) {
+    let (mut index, start) = (Index::new(), Instant::now());
+    for n in 0..rules {
+        index.insert(n, pattern(n));
+    }
+    println!("{rules} rules: {:.1?} to parse and insert each", start.elapsed() / rules as u32);
+    let mut rng = fastrand::Rng::with_seed(1);
+    (index, (0..EVENTS).map(|_| event(rng.usize(..rules))).collect())
 }
 
 fn main() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    for rules in [300, 10_000] {
-        let (mut index, start) = (Index::new(), Instant::now());
-        for n in 0..rules {
-            index.insert(n, pattern(n));
-        }
-        let insert = start.elapsed() / rules as u32;
-        let events: Vec<_> = (0..EVENTS).map(|_| event(rng.usize(..rules))).collect();
-        let scanned = events_a_second(&events, |_| {});
-        let matched = events_a_second(&events, |event| assert_eq!(index.matches(event).len(), 1));
-        println!(
-            "{rules:>6} rules: scan {scanned:>8.0} events/s, scan and match {matched:>8.0} events/s \
-             ({:.2} times the scan), {insert:.1?} to parse and insert a rule",
-            scanned / matched
-        );
-    }
+    let (few, many) = (workload(300), workload(10_000));
+    let matching = |(index, events): &(Index<usize>, Vec<String>)| {
+        events_a_second(events, |event| assert_eq!(index.matches(event).len(), 1))
+    };
+    // The three take turns, so that a busy spell slows them alike.
+    let [scan, few, many] = (0..ROUNDS).fold([0.0f64; 3], |[scan, at_few, at_many], _| {
+        [scan.max(events_a_second(&few.1, |_| {})), at_few.max(matching(&few)), at_many.max(matching(&many))]
+    });
+    println!("scan alone:   {scan:>8.0} events/s");
+    println!("300 rules:    {few:>8.0} events/s, {:.2} times the cost of the scan", scan / few);
+    println!("10,000 rules: {many:>8.0} events/s, {:.2} times the cost of 300", few / many);
 }

@@ -14,10 +14,11 @@ use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use crate::document::Value;
 use crate::pattern::Pattern;
-use fields::{FieldId, Fields};
+use fields::Fields;
 use probe::{Filing, Table};
 
 /// Up to this many alternatives of a pattern are filed by all their conditions (ours: it bounds a rule's memory).
@@ -29,9 +30,9 @@ const ROOT: NodeId = 0;
 /// Patterns under keys. Inserting or removing one touches only its own part of the index.
 #[derive(Clone, Debug)]
 pub struct Index<K> {
-    ids: HashMap<K, u64>,
-    rules: HashMap<u64, Rule<K>>,
-    nodes: HashMap<NodeId, Node>,
+    /// Each key's rule, and the nodes that hold it.
+    places: HashMap<K, (u64, BTreeSet<NodeId>)>,
+    nodes: HashMap<NodeId, Node<K>>,
     /// The last id given to a rule or a node. Ids are not reused.
     last_id: u64,
     fields: Fields,
@@ -40,14 +41,15 @@ pub struct Index<K> {
 
 #[derive(Clone, Debug)]
 struct Rule<K> {
+    id: u64,
     key: K,
     pattern: Pattern,
-    nodes: Vec<NodeId>,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Node {
-    rules: BTreeSet<u64>,
+#[derive(Clone, Debug)]
+struct Node<K> {
+    /// In ascending order of id.
+    rules: SmallVec<[Rule<K>; 1]>,
     /// By the field and the list of their condition.
     children: HashMap<String, NodeId>,
     /// `None` for the root.
@@ -62,11 +64,17 @@ struct Edge {
     filings: Vec<Filing>,
 }
 
+impl<K> Node<K> {
+    fn new(edge: Option<Edge>) -> Self {
+        Self { rules: SmallVec::new(), children: HashMap::default(), edge: edge.map(Box::new) }
+    }
+}
+
 impl<K> Default for Index<K> {
     fn default() -> Self {
-        let nodes = HashMap::from_iter([(ROOT, Node::default())]);
-        let (ids, rules, fields, table) = Default::default();
-        Self { ids, rules, nodes, last_id: ROOT, fields, table }
+        let nodes = HashMap::from_iter([(ROOT, Node::new(None))]);
+        let (places, fields, table) = Default::default();
+        Self { places, nodes, last_id: ROOT, fields, table }
     }
 }
 
@@ -76,11 +84,11 @@ impl<K: Clone + Eq + Hash> Index<K> {
     }
 
     pub fn len(&self) -> usize {
-        self.rules.len()
+        self.places.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rules.is_empty()
+        self.places.is_empty()
     }
 
     /// Adds a pattern, and returns the one that `key` had before.
@@ -89,10 +97,9 @@ impl<K: Clone + Eq + Hash> Index<K> {
         let id = self.new_id();
         let nodes: BTreeSet<_> = routes(&pattern).into_iter().map(|route| self.descend(&pattern, route)).collect();
         for node in &nodes {
-            self.node(*node).rules.insert(id);
+            self.node(*node).rules.push(Rule { id, key: key.clone(), pattern: pattern.clone() });
         }
-        self.ids.insert(key.clone(), id);
-        self.rules.insert(id, Rule { key, pattern, nodes: nodes.into_iter().collect() });
+        self.places.insert(key, (id, nodes));
         previous
     }
 
@@ -100,27 +107,28 @@ impl<K: Clone + Eq + Hash> Index<K> {
     where
         K: Borrow<Q>,
     {
-        let id = self.ids.remove(key)?;
-        let rule = self.rules.remove(&id)?;
-        for node in rule.nodes {
-            self.node(node).rules.remove(&id);
+        let (id, nodes) = self.places.remove(key)?;
+        let mut pattern = None;
+        for node in nodes {
+            let rules = &mut self.node(node).rules;
+            pattern = Some(rules.remove(rules.partition_point(|rule| rule.id < id)).pattern);
             self.prune(node);
         }
-        Some(rule.pattern)
+        pattern
     }
 
     /// The keys of the patterns that match `event`, each once, in the order they were inserted.
     pub fn matches(&self, event: Value<'_>) -> Vec<&K> {
-        let rules = self.candidates(event).into_iter().map(|id| &self.rules[&id]);
+        let rules = self.candidates(event).into_iter();
         rules.filter(|rule| rule.pattern.matches(event)).map(|rule| &rule.key).collect()
     }
 
-    fn candidates(&self, event: Value<'_>) -> Vec<u64> {
+    fn candidates(&self, event: Value<'_>) -> Vec<&Rule<K>> {
         /// Room for the nodes that a typical event visits.
         const VISITS: usize = 14;
 
         let values = self.fields.values(event);
-        let (mut candidates, mut pending) = (Vec::with_capacity(VISITS), Vec::with_capacity(VISITS));
+        let (mut candidates, mut pending) = (Vec::<&Rule<K>>::with_capacity(VISITS), Vec::with_capacity(VISITS));
         let mut seen = HashSet::with_capacity_and_hasher(VISITS, Default::default());
         pending.push(ROOT);
         while let Some(id) = pending.pop() {
@@ -134,8 +142,8 @@ impl<K: Clone + Eq + Hash> Index<K> {
                 self.table.find((id, group[0].0), scalars, |child| pending.extend(seen.insert(child).then_some(child)));
             }
         }
-        candidates.sort_unstable();
-        candidates.dedup();
+        candidates.sort_unstable_by_key(|rule| rule.id);
+        candidates.dedup_by_key(|rule| rule.id);
         candidates
     }
 
@@ -165,10 +173,10 @@ impl<K: Clone + Eq + Hash> Index<K> {
 
     fn grow(&mut self, edge: Edge) -> NodeId {
         let id = self.new_id();
-        let field: FieldId = self.fields.add(&edge.field);
+        let field = self.fields.add(&edge.field);
         self.table.add((edge.parent, field), &edge.filings, id);
         self.node(edge.parent).children.insert(edge.label.clone(), id);
-        self.nodes.insert(id, Node { edge: Some(Box::new(edge)), ..Node::default() });
+        self.nodes.insert(id, Node::new(Some(edge)));
         id
     }
 
@@ -185,7 +193,7 @@ impl<K: Clone + Eq + Hash> Index<K> {
         }
     }
 
-    fn node(&mut self, id: NodeId) -> &mut Node {
+    fn node(&mut self, id: NodeId) -> &mut Node<K> {
         self.nodes.get_mut(&id).expect("a node stays while it has a rule or a child")
     }
 

@@ -9,7 +9,8 @@ use std::hash::{BuildHasher, Hash};
 use std::net::IpAddr;
 
 use foldhash::HashMap;
-use foldhash::quality::RandomState;
+use foldhash::fast::RandomState;
+use smallvec::SmallVec;
 
 use super::NodeId;
 use super::fields::FieldId;
@@ -17,7 +18,7 @@ use crate::document::Value;
 use crate::pattern::operator::{Anchor, Block, Operator, Scalar, Wildcard, fold_case};
 
 /// The longest piece by which the middle of a wildcard is filed. It bounds the lookups for each byte of a string.
-const MAX_WINDOW_BYTES: usize = 8;
+const MAX_WINDOW_BYTES: usize = size_of::<u64>();
 
 /// One field, as the edges out of one node look at it.
 pub(super) type Scope = (NodeId, FieldId);
@@ -47,14 +48,26 @@ pub(super) struct Filing {
     cell: u64,
     /// For a range, how far into the cell it reaches; see [`depth`].
     reach: u64,
+    /// For a window, its [`lead`].
+    lead: u64,
+}
+
+/// A probe that some edges of a scope are filed under.
+#[derive(Clone, Debug)]
+struct ProbeInUse {
+    probe: Probe,
+    /// The hash of the scope and the probe, from which the names of its cells are made.
+    salt: u64,
+    filings: usize,
+    /// The leads of all windows filed so far. A window with another lead is not looked up.
+    leads: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Table {
-    /// The probes in use, and how many filings use each.
-    probes: HashMap<Scope, Vec<(Probe, usize)>>,
+    probes: HashMap<Scope, Vec<ProbeInUse>>,
     /// Reaches and the nodes that they lead to, in ascending order.
-    cells: HashMap<u64, Vec<(u64, NodeId)>>,
+    cells: HashMap<u64, SmallVec<[(u64, NodeId); 1]>>,
     hasher: RandomState,
 }
 
@@ -98,9 +111,14 @@ impl Table {
     pub(super) fn add(&mut self, scope: Scope, filings: &[Filing], node: NodeId) {
         let probes = self.probes.entry(scope).or_default();
         for filing in filings {
-            match probes.iter_mut().find(|(probe, _)| *probe == filing.probe) {
-                Some((_, uses)) => *uses += 1,
-                None => probes.push((filing.probe, 1)),
+            match probes.iter_mut().find(|used| used.probe == filing.probe) {
+                Some(used) => (used.filings, used.leads) = (used.filings + 1, used.leads | filing.lead),
+                None => probes.push(ProbeInUse {
+                    probe: filing.probe,
+                    salt: self.hasher.hash_one((scope, filing.probe)),
+                    filings: 1,
+                    leads: filing.lead,
+                }),
             }
             let (cell, entry) = (self.cells.entry(filing.cell).or_default(), (filing.reach, node));
             cell.insert(cell.partition_point(|other| *other < entry), entry);
@@ -110,9 +128,9 @@ impl Table {
     pub(super) fn remove(&mut self, scope: Scope, filings: &[Filing], node: NodeId) {
         let probes = self.probes.entry(scope).or_default();
         for filing in filings {
-            probes.retain_mut(|(probe, uses)| {
-                *uses -= usize::from(*probe == filing.probe);
-                *uses > 0
+            probes.retain_mut(|used| {
+                used.filings -= usize::from(used.probe == filing.probe);
+                used.filings > 0
             });
             let cell = self.cells.entry(filing.cell).or_default();
             cell.remove(cell.partition_point(|other| *other < (filing.reach, node)));
@@ -134,25 +152,21 @@ impl Table {
     ) {
         let Some(probes) = self.probes.get(&scope) else { return };
         for value in values {
-            self.look(scope, probes, &Scalar::of(value), |filing| {
-                let entries = self.cells.get(&filing.cell).map_or(&[][..], Vec::as_slice).iter().rev();
-                entries.take_while(|(reach, _)| *reach >= filing.reach).for_each(|(_, node)| found(*node));
-            });
+            self.look(probes, &Scalar::of(value), &mut found);
         }
     }
 
-    /// Reports the cells in which `probes` put `scalar`, each with the reach needed to get to it.
-    fn look(&self, scope: Scope, probes: &[(Probe, usize)], scalar: &Scalar<'_>, mut visit: impl FnMut(Filing)) {
+    fn look(&self, probes: &[ProbeInUse], scalar: &Scalar<'_>, found: &mut impl FnMut(NodeId)) {
         let text = if let Scalar::String(text) = scalar { &**text } else { "" };
         let folded_text = LazyCell::new(|| fold_case(text));
         let address = LazyCell::new(|| text.parse::<IpAddr>().ok());
-        for &(probe, _) in probes {
+        for &ProbeInUse { probe, salt, leads, .. } in probes {
             match (probe, scalar) {
-                (Probe::Present, _) => visit(self.filing(scope, probe, ())),
-                (Probe::Word, Scalar::Word(word)) => visit(self.filing(scope, probe, word)),
+                (Probe::Present, _) => self.visit(salt, (), 0, found),
+                (Probe::Word, Scalar::Word(word)) => self.visit(salt, word, 0, found),
                 (Probe::Number(shift), Scalar::Number(number)) => {
                     let rank = rank(*number);
-                    visit(Filing { reach: depth(rank, shift), ..self.filing(scope, probe, rank >> shift) });
+                    self.visit(salt, rank >> shift, depth(rank, shift), found);
                 }
                 (Probe::Text { anchor, len, folded }, Scalar::String(_)) => {
                     let bytes = if folded { folded_text.as_bytes() } else { text.as_bytes() };
@@ -162,14 +176,14 @@ impl Table {
                         Anchor::Prefix => &bytes[..len],
                         Anchor::Suffix => &bytes[spare..],
                     };
-                    visit(self.filing(scope, probe, part));
+                    self.visit(salt, part, 0, found);
                 }
-                (Probe::Window(len), _) => {
-                    text.as_bytes().windows(len).for_each(|it| visit(self.filing(scope, probe, it)))
-                }
+                (Probe::Window(len), _) => windows(text, len)
+                    .filter(|window| leads & lead(*window, len) != 0)
+                    .for_each(|window| self.visit(salt, window, 0, found)),
                 (Probe::Address(bits), _) => {
                     if let Some(block) = address.and_then(|address| Block::around(address, bits)) {
-                        visit(self.filing(scope, probe, block));
+                        self.visit(salt, block, 0, found);
                     }
                 }
                 _ => {}
@@ -177,15 +191,29 @@ impl Table {
         }
     }
 
+    /// Reports the nodes in one cell whose filings reach at least to `depth`.
+    #[inline(always)]
+    fn visit(&self, salt: u64, seen: impl Hash, depth: u64, found: &mut impl FnMut(NodeId)) {
+        if let Some(cell) = self.cells.get(&self.hasher.hash_one((salt, seen))) {
+            cell.iter().rev().take_while(|(reach, _)| *reach >= depth).for_each(|(_, node)| found(*node));
+        }
+    }
+
     /// Files a wildcard by the literal piece that the fewest others use. Its ends win ties, being cheaper to look up.
     fn wildcard(&self, scope: Scope, Wildcard { prefix, middle, suffix }: &Wildcard) -> Filing {
         let ends = [(Anchor::Prefix, prefix), (Anchor::Suffix, suffix)].into_iter().filter(|(_, end)| !end.is_empty());
-        let windows = middle.iter().flat_map(|part| part.as_bytes().windows(part.len().min(MAX_WINDOW_BYTES)));
-        // Any window that all rules share is taken once and then proposed for every event. What differs tends to come
+        let mut inner = Vec::new();
+        for part in middle {
+            let len = part.len().min(MAX_WINDOW_BYTES);
+            inner.extend(
+                windows(part, len)
+                    .map(|window| Filing { lead: lead(window, len), ..self.filing(scope, Probe::Window(len), window) }),
+            );
+        }
+        // A window that all rules share is taken once and then proposed for every event. What differs tends to come
         // last in a part, so trying windows from the back spares most of those.
-        let windows = windows.rev();
         ends.map(|(anchor, end)| self.text(scope, anchor, end, false))
-            .chain(windows.map(|window| self.filing(scope, Probe::Window(window.len()), window)))
+            .chain(inner.into_iter().rev())
             .min_by_key(|filing| self.crowd(filing))
             .unwrap_or_else(|| self.text(scope, Anchor::Prefix, "", false))
     }
@@ -195,19 +223,33 @@ impl Table {
         self.filing(scope, Probe::Text { anchor, len, folded }, text.as_bytes())
     }
 
-    #[inline]
     fn filing(&self, scope: Scope, probe: Probe, seen: impl Hash) -> Filing {
-        Filing { probe, cell: self.hasher.hash_one((scope, probe, seen)), reach: 0 }
+        let salt = self.hasher.hash_one((scope, probe));
+        Filing { probe, cell: self.hasher.hash_one((salt, seen)), reach: 0, lead: 0 }
     }
 
     fn crowd(&self, filing: &Filing) -> usize {
-        self.cells.get(&filing.cell).map_or(0, Vec::len)
+        self.cells.get(&filing.cell).map_or(0, SmallVec::len)
     }
 
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         self.probes.is_empty() && self.cells.is_empty()
     }
+}
+
+/// Every run of `len` bytes, packed into a word.
+fn windows(text: &str, len: usize) -> impl Iterator<Item = u64> {
+    let (mask, mut window) = (u64::MAX >> (8 * (MAX_WINDOW_BYTES - len)), 0);
+    text.bytes().enumerate().filter_map(move |(position, byte)| {
+        window = (window << 8 | u64::from(byte)) & mask;
+        (position + 1 >= len).then_some(window)
+    })
+}
+
+/// One bit, chosen by a window's first byte.
+fn lead(window: u64, len: usize) -> u64 {
+    1 << ((window >> (8 * (len - 1))) % 64)
 }
 
 /// An integer that sorts as `number` does.

@@ -5,7 +5,10 @@
 
 use std::borrow::Cow;
 
-use super::operator::Scalar;
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use super::operator::{Operator, Scalar};
 use super::{Condition, Member, Relative, relative};
 use crate::document::{Kind, Value};
 
@@ -16,11 +19,12 @@ pub(super) struct Tree {
     fields: Vec<Field>,
 }
 
+/// Names and operators lie inline: among thousands of rules, each pointer followed is a cache miss.
 #[derive(Debug, Default)]
 struct Field {
-    name: Box<str>,
-    /// The conditions on this field, with the alternatives that ask for each. None asks for two.
-    conditions: Vec<(usize, u64)>,
+    name: CompactString,
+    /// Each with the alternatives whose condition on this field lists it.
+    operators: SmallVec<[(Operator, u64); 1]>,
     /// The alternatives that have a condition on this field.
     constrained: u64,
     /// The alternatives that fail if this field has no scalar value.
@@ -58,14 +62,14 @@ impl Verdict {
 impl Tree {
     pub(super) fn new(conditions: &[Condition], word: usize) -> Self {
         let (mut root, mut all) = (Field::default(), 0);
-        for (id, condition) in conditions.iter().enumerate().filter(|(_, it)| it.alternatives[word] != 0) {
+        for condition in conditions.iter().filter(|it| it.alternatives[word] != 0) {
             let alternatives = condition.alternatives[word];
             let needed = if condition.accepts_absence { 0 } else { alternatives };
             let field = condition.field.split('.').fold(&mut root, |parent, name| {
                 parent.need_object |= needed;
                 parent.child(name)
             });
-            field.conditions.push((id, alternatives));
+            field.operators.extend(condition.operators.iter().map(|operator| (operator.clone(), alternatives)));
             field.constrained |= alternatives;
             field.need_value |= needed;
             all |= alternatives;
@@ -73,28 +77,10 @@ impl Tree {
         Self { alternatives: all, fields: root.fields }
     }
 
-    pub(super) fn matches(&self, conditions: &[Condition], event: Value<'_>) -> bool {
-        Walk { conditions, alternatives: self.alternatives }.object(&self.fields, event.members()).holds != 0
+    pub(super) fn matches(&self, event: Value<'_>) -> bool {
+        self.object(&self.fields, event.members()).holds != 0
     }
-}
 
-impl Field {
-    fn child(&mut self, name: &str) -> &mut Self {
-        let position = self.fields.iter().position(|field| *field.name == *name).unwrap_or_else(|| {
-            self.fields.reserve_exact(1);
-            self.fields.push(Self { name: name.into(), ..Self::default() });
-            self.fields.len() - 1
-        });
-        &mut self.fields[position]
-    }
-}
-
-struct Walk<'p> {
-    conditions: &'p [Condition],
-    alternatives: u64,
-}
-
-impl Walk<'_> {
     fn object<'a>(&self, fields: &[Field], members: impl Iterator<Item = Member<'a>> + Clone) -> Verdict {
         let mut verdict = Verdict::unwitnessed(!self.alternatives);
         for field in fields {
@@ -144,9 +130,21 @@ impl Walk<'_> {
 
     fn scalar(&self, field: &Field, value: Value<'_>) -> Verdict {
         let scalar = Scalar::of(value);
-        let accepted = field.conditions.iter().filter(|(id, _)| self.conditions[*id].accepts(&scalar));
-        let witnessed = accepted.fold(0, |all, (_, alternatives)| all | alternatives);
+        let witnessed = field.operators.iter().fold(0, |met, (operator, alternatives)| {
+            if alternatives & !met != 0 && operator.accepts(&scalar) { met | alternatives } else { met }
+        });
         Verdict { holds: witnessed | !field.constrained, witnessed }
+    }
+}
+
+impl Field {
+    fn child(&mut self, name: &str) -> &mut Self {
+        let position = self.fields.iter().position(|field| *field.name == *name).unwrap_or_else(|| {
+            self.fields.reserve_exact(1);
+            self.fields.push(Self { name: name.into(), ..Self::default() });
+            self.fields.len() - 1
+        });
+        &mut self.fields[position]
     }
 }
 

@@ -78,7 +78,7 @@ impl Finding {
         let mut scalars = values.iter().flat_map(|value| value.flatten()).filter(|it| !it.is_container()).peekable();
         let holds = match scalars.peek() {
             None => condition.accepts_absence,
-            Some(_) => scalars.any(|value| condition.accepts(&Scalar::of(value))),
+            Some(_) => scalars.map(Scalar::of).any(|scalar| condition.operators.iter().any(|it| it.accepts(&scalar))),
         };
         Self { holds, under_array, found: (!values.is_empty()).then(|| describe(&values)) }
     }

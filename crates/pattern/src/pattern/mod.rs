@@ -14,9 +14,11 @@ mod parse;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::document::Value;
 use evaluate::Tree;
-use operator::{Operator, Scalar};
+use operator::Operator;
 
 pub use error::PatternError;
 pub use explain::Mismatch;
@@ -33,7 +35,7 @@ struct Compiled {
     conditions: Vec<Condition>,
     alternatives: usize,
     /// One for every 64 alternatives.
-    trees: Vec<Tree>,
+    trees: SmallVec<[Tree; 1]>,
 }
 
 /// What one field must be.
@@ -59,7 +61,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, event: Value<'_>) -> bool {
-        self.0.trees.iter().any(|tree| tree.matches(&self.0.conditions, event))
+        self.0.trees.iter().any(|tree| tree.matches(event))
     }
 
     /// Whether the outcome can depend on the event's top-level member `name`.
@@ -84,10 +86,6 @@ impl Condition {
     /// Equal for two conditions only if they ask the same of the same field.
     pub(crate) fn label(&self) -> String {
         format!("{}{}", self.json, self.field)
-    }
-
-    fn accepts(&self, scalar: &Scalar<'_>) -> bool {
-        self.operators.iter().any(|operator| operator.accepts(scalar))
     }
 }
 

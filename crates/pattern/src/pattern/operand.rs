@@ -1,5 +1,7 @@
 //! Reading a field's list of values and operators. Each refusal has AWS's words, odd ones included.
 
+use compact_str::CompactString;
+
 use super::error::{PatternError, Source};
 use super::operator::{Anchor, Block, Operator, Scalar, Wildcard, fold_case};
 use super::{Condition, Member};
@@ -23,7 +25,6 @@ impl Source<'_> {
                 _ => operators.push(literal(item)),
             }
         }
-        operators.shrink_to_fit();
         Ok(Condition { field, operators, accepts_absence, json: list.to_string(), alternatives: Vec::new() })
     }
 
@@ -59,9 +60,9 @@ impl Source<'_> {
         }))
     }
 
-    fn string(self, operator: &str, operand: Value<'_>) -> Parsed<Box<str>> {
+    fn string(self, operator: &str, operand: Value<'_>) -> Parsed<CompactString> {
         let refuse = || self.at(operand, format!("{operator} match pattern must be a string"));
-        operand.as_str().map(Box::from).ok_or_else(refuse)
+        operand.as_str().map(CompactString::from).ok_or_else(refuse)
     }
 
     fn affix(self, anchor: Anchor, name: &str, operand: Value<'_>) -> Parsed {
@@ -76,7 +77,7 @@ impl Source<'_> {
 
     fn wildcard(self, operand: Value<'_>) -> Parsed {
         let text = self.string("wildcard", operand)?;
-        let (mut parts, mut part) = (Vec::new(), String::new());
+        let (mut parts, mut part) = (Vec::new(), CompactString::default());
         let mut chars = text.char_indices();
         while let Some((position, c)) = chars.next() {
             match c {
@@ -92,7 +93,7 @@ impl Source<'_> {
             }
         }
         if parts.is_empty() {
-            return Ok(Operator::Text(Anchor::Whole, part.into()));
+            return Ok(Operator::Text(Anchor::Whole, part));
         }
         Ok(Operator::Wildcard(Box::new(Wildcard { prefix: parts.remove(0), middle: parts, suffix: part })))
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use compact_str::CompactString;
 use memchr::memmem;
 
 use crate::document::{Kind, Value};
@@ -26,14 +27,14 @@ impl<'a> Scalar<'a> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Operator {
     Exists,
-    Word(Box<str>),
+    Word(CompactString),
     Numeric(RangeInclusive<f64>),
-    Text(Anchor, Box<str>),
+    Text(Anchor, CompactString),
     /// Holds the text folded.
-    TextIgnoringCase(Anchor, Box<str>),
+    TextIgnoringCase(Anchor, CompactString),
     Wildcard(Box<Wildcard>),
     Cidr(Block),
     AnythingBut(Vec<Operator>),
@@ -94,19 +95,19 @@ fn fold_char(c: char) -> char {
 }
 
 /// The literal parts of a wildcard with at least one star.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Wildcard {
-    pub(crate) prefix: String,
-    pub(crate) middle: Vec<String>,
-    pub(crate) suffix: String,
+    pub(crate) prefix: CompactString,
+    pub(crate) middle: Vec<CompactString>,
+    pub(crate) suffix: CompactString,
 }
 
 impl Wildcard {
     /// The earliest place for each part leaves the most room for the rest, so nothing is tried twice.
     fn matches(&self, text: &str) -> bool {
-        let between = text.strip_prefix(&self.prefix).and_then(|text| text.strip_suffix(&self.suffix));
+        let between = text.strip_prefix(&*self.prefix).and_then(|text| text.strip_suffix(&*self.suffix));
         between.is_some_and(|between| {
-            let mut parts = self.middle.iter().map(String::as_bytes);
+            let mut parts = self.middle.iter().map(CompactString::as_bytes);
             let rest =
                 parts.try_fold(between.as_bytes(), |rest, part| rest.get(memmem::find(rest, part)? + part.len()..));
             rest.is_some()
