@@ -19,7 +19,7 @@ pub fn new_database() -> Option<(Database, Location)> {
     let Ok(server_url) = env::var("QUEUEBRIDGE_TEST_POSTGRES") else {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI must set QUEUEBRIDGE_TEST_POSTGRES");
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(std::io::stderr(), "SKIPPED a PostgreSQL test: QUEUEBRIDGE_TEST_POSTGRES is not set").unwrap();
+        std::io::stderr().write_all(b"SKIPPED a PostgreSQL test: QUEUEBRIDGE_TEST_POSTGRES is not set\n").unwrap();
         return None;
     };
     let name = format!("store_{:x}", fastrand::u64(..));
