@@ -7,6 +7,8 @@ mod postgres;
 mod process;
 mod python;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 
 #[derive(Parser)]
@@ -34,11 +36,12 @@ enum Task {
     Codegen,
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Test { sdk_only, pytest_arguments } => check::test(sdk_only, &pytest_arguments),
         Task::Lint => check::lint(),
         Task::Bench { arguments } => bench::run(arguments),
         Task::Codegen => codegen::run(),
-    }
+    };
+    outcome.inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
