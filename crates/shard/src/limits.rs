@@ -24,6 +24,13 @@ impl Limits {
     /// Keeps a window worth a few receives however many queues have a backlog.
     const WINDOW_MIN: usize = 32;
 
+    /// The share of one of `shards` shards that run in one process.
+    pub fn divided_by(self, shards: usize) -> Self {
+        let [cache_bytes, all_windows, lane_bytes] =
+            [self.cache_bytes, self.all_windows, self.lane_bytes].map(|budget| budget / shards);
+        Self { cache_bytes, all_windows, lane_bytes, ..self }
+    }
+
     pub(crate) fn window_among(&self, busy_queues: usize) -> usize {
         (self.all_windows / busy_queues.max(1)).max(Self::WINDOW_MIN).min(self.window)
     }

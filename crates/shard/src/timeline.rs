@@ -84,8 +84,9 @@ impl Timeline {
         self.record.size
     }
 
+    /// An announced lane stays until its runner has come back for more, or it could be given a second one.
     pub fn is_unused(&self) -> bool {
-        self.record.size.tasks == 0 && self.loading.is_none()
+        self.record.size.tasks == 0 && self.loading.is_none() && !self.announced
     }
 
     fn is_log(&self) -> bool {

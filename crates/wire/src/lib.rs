@@ -44,7 +44,7 @@ pub use credential::Credential;
 pub use data::Structure;
 pub use error::{Error, ErrorKind};
 pub use generated::{events, lambda, pipes, scheduler, sqs, sts};
-pub use recognize::recognize;
+pub use recognize::{recognize, refuse_unread};
 pub use scalar::{Blob, Timestamp};
 pub use service::{Operation, Protocol, Route, Service};
 pub use validate::validate;

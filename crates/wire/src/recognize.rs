@@ -35,6 +35,15 @@ pub fn recognize(parts: &Parts, body: Bytes) -> Result<Call<'_>, Box<Response>> 
     Ok(Call::new(parts, credential, responder, route, input))
 }
 
+/// Refuses a request whose body could not be read, in the protocol that its head points to.
+pub fn refuse_unread(parts: &Parts, error: &Error) -> Response {
+    let is_query = !parts.headers.contains_key("x-amz-target") && by_path(parts, None).is_none();
+    match recognize(parts, Bytes::new()) {
+        Ok(call) => call.fail(error),
+        Err(_) => Responder::new(Service::Sqs, if is_query { Protocol::Query } else { Protocol::Json }).error(error),
+    }
+}
+
 fn refuse(responder: &Responder, error: &Error) -> Box<Response> {
     Box::new(responder.error(error))
 }

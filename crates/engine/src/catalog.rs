@@ -1,0 +1,257 @@
+//! Definitions: queues, rules, pipes and the like. All are in memory, and each change is one numbered commit.
+//!
+//! A change is durable before anyone sees it, and holds for every request that starts after it was acknowledged.
+
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use store::{CommitError, Key, Space, Store, StoreError};
+use tokio::sync::{Mutex, OwnedMutexGuard, oneshot, watch};
+
+use crate::driver::{RECONNECT_PAUSE, Unavailable};
+use crate::engine::{Engine, StartError};
+
+/// Shards take the spaces after it.
+const SPACE: u16 = 0;
+const PAGE_RECORDS: usize = 4096;
+/// No kind of definition is empty, so this key is free.
+const COUNTERS_KEY: &[u8] = b"/";
+
+/// Stored as JSON, so a later version can add members that have defaults.
+pub trait Definition: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// Starts the stored key, and never changes.
+    const KIND: &'static str;
+
+    /// Unique within the kind; usually the ARN.
+    fn name(&self) -> &str;
+
+    /// Keeps derived state true. Called for each stored definition at start, and for each change once it is durable,
+    /// just before readers of the catalog see it. It must not block.
+    fn changed(_engine: &Arc<Engine>, _old: Option<&Arc<Self>>, _new: Option<&Arc<Self>>) {}
+}
+
+type Table<T> = BTreeMap<String, Arc<T>>;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Counters {
+    version: u64,
+    last_id: u64,
+}
+
+struct Writer {
+    space: Arc<dyn Space>,
+    counters: Counters,
+}
+
+pub struct Catalog {
+    store: Arc<dyn Store>,
+    tables: RwLock<HashMap<TypeId, Box<dyn Any + Send + Sync>, foldhash::fast::RandomState>>,
+    writer: Arc<Mutex<Writer>>,
+    version: watch::Sender<u64>,
+    in_doubt: AtomicBool,
+}
+
+fn key(kind: &str, name: &str) -> Key {
+    format!("{kind}/{name}").into_bytes()
+}
+
+fn encode(value: &impl Serialize) -> Bytes {
+    shard::encode(&serde_json::to_string(value).expect("definitions have string keys"))
+}
+
+fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T, StartError> {
+    let unreadable = |reason| StartError::Definition { name: String::from_utf8_lossy(key).into(), reason };
+    let json = shard::decode(value).map_err(|error| unreadable(error.to_string()))?;
+    serde_json::from_str(json).map_err(|error| unreadable(error.to_string()))
+}
+
+impl Writer {
+    fn acquire(store: &dyn Store) -> Result<Self, StartError> {
+        let space = store.acquire(SPACE)?;
+        let stored = space.get(&[COUNTERS_KEY.to_vec()])?.pop().flatten();
+        let counters = stored.map(|value| decode(COUNTERS_KEY, &value)).transpose()?.unwrap_or_default();
+        Ok(Self { space, counters })
+    }
+}
+
+impl Catalog {
+    pub(crate) fn open(store: Arc<dyn Store>) -> Result<Self, StartError> {
+        let writer = Writer::acquire(&*store)?;
+        let version = watch::Sender::new(writer.counters.version);
+        Ok(Self { store, tables: RwLock::default(), writer: Arc::new(writer.into()), version, in_doubt: false.into() })
+    }
+
+    /// Reads one kind from the store. Blocks.
+    pub(crate) fn load<T: Definition>(&self) -> Result<Vec<Arc<T>>, StartError> {
+        let space = self.writer.blocking_lock().space.clone();
+        // `0` follows `/`.
+        let (mut from, to) = (key(T::KIND, ""), format!("{}0", T::KIND).into_bytes());
+        let mut table = Table::<T>::new();
+        while let Some(records) = Some(space.scan(&from..&to, PAGE_RECORDS, usize::MAX)?).filter(|all| !all.is_empty())
+        {
+            for (key, value) in records {
+                let definition: T = decode(&key, &value)?;
+                table.insert(definition.name().to_owned(), Arc::new(definition));
+                from = [key, vec![0]].concat();
+            }
+        }
+        let definitions = table.values().cloned().collect();
+        self.tables.write().insert(TypeId::of::<T>(), Box::new(table));
+        Ok(definitions)
+    }
+
+    fn with_table<T: Definition, R>(&self, read: impl FnOnce(&Table<T>) -> R) -> R {
+        let tables = self.tables.read();
+        read(
+            tables
+                .get(&TypeId::of::<T>())
+                .and_then(|table| table.downcast_ref())
+                .expect("each kind is loaded at start"),
+        )
+    }
+
+    pub fn get<T: Definition>(&self, name: &str) -> Option<Arc<T>> {
+        self.with_table(|table| table.get(name).cloned())
+    }
+
+    /// Visits the definitions whose names start with `prefix`, in order, from after the name `after`.
+    /// `read` must not use the catalog.
+    pub fn scan<T: Definition, R>(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        read: impl FnOnce(&mut dyn Iterator<Item = &Arc<T>>) -> R,
+    ) -> R {
+        let start = after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
+        self.with_table(|table| {
+            let range = table.range::<str, _>((start, Bound::Unbounded));
+            read(&mut range.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, definition)| definition))
+        })
+    }
+
+    pub fn list<T: Definition>(&self, prefix: &str) -> Vec<Arc<T>> {
+        self.scan(prefix, None, |all| all.cloned().collect())
+    }
+
+    /// Changes after each commit.
+    pub fn watch(&self) -> watch::Receiver<u64> {
+        self.version.subscribe()
+    }
+
+    pub(crate) fn is_available(&self) -> bool {
+        !self.in_doubt.load(Ordering::SeqCst)
+    }
+
+    fn publish<T: Definition>(&self, engine: &Arc<Engine>, name: String, new: Option<Arc<T>>) {
+        let old = self.get::<T>(&name);
+        if old.is_some() || new.is_some() {
+            T::changed(engine, old.as_ref(), new.as_ref());
+        }
+        let mut tables = self.tables.write();
+        let table = tables.get_mut(&TypeId::of::<T>()).and_then(|table| table.downcast_mut::<Table<T>>());
+        let table = table.expect("each kind is loaded at start");
+        match new {
+            Some(new) => table.insert(name, new),
+            None => table.remove(&name),
+        };
+    }
+}
+
+type Publish = Box<dyn FnOnce(&Arc<Engine>) + Send>;
+
+/// The right to change the catalog. What is read while it is held stays true until it is committed or dropped.
+/// Reads do not show its own changes.
+pub struct Edit {
+    engine: Arc<Engine>,
+    writer: OwnedMutexGuard<Writer>,
+    writes: BTreeMap<Key, Option<Bytes>>,
+    changes: Vec<Publish>,
+}
+
+impl Engine {
+    pub async fn edit(self: &Arc<Self>) -> Result<Edit, Unavailable> {
+        let mut versions = self.catalog.watch();
+        let mut lock = std::pin::pin!(self.catalog.writer.clone().lock_owned());
+        while self.catalog.is_available() {
+            tokio::select! {
+                writer = &mut lock => {
+                    return Ok(Edit { engine: self.clone(), writer, writes: BTreeMap::new(), changes: Vec::new() });
+                }
+                _ = versions.changed() => {}
+            }
+        }
+        Err(Unavailable)
+    }
+}
+
+impl Edit {
+    /// A number that no other call has returned and committed.
+    pub fn next_id(&mut self) -> u64 {
+        self.writer.counters.last_id += 1;
+        self.writer.counters.last_id
+    }
+
+    pub fn put<T: Definition>(&mut self, definition: T) -> Arc<T> {
+        let definition = Arc::new(definition);
+        self.change(definition.name().to_owned(), Some(definition.clone()));
+        definition
+    }
+
+    pub fn remove<T: Definition>(&mut self, name: &str) {
+        self.change::<T>(name.to_owned(), None);
+    }
+
+    fn change<T: Definition>(&mut self, name: String, new: Option<Arc<T>>) {
+        self.writes.insert(key(T::KIND, &name), new.as_ref().map(encode));
+        self.changes.push(Box::new(move |engine| engine.catalog.publish(engine, name, new)));
+    }
+
+    /// Goes through to its end even if the caller stops waiting.
+    pub async fn commit(self) -> Result<(), Unavailable> {
+        let (done, outcome) = oneshot::channel();
+        self.engine.clone().tasks.spawn_blocking(move || self.commit_blocking(done));
+        outcome.await.map_err(|_| Unavailable)
+    }
+
+    fn commit_blocking(mut self, done: oneshot::Sender<()>) {
+        let (engine, mut done) = (self.engine.clone(), Some(done));
+        let counters = Counters { version: self.writer.counters.version + 1, ..self.writer.counters };
+        self.writes.insert(COUNTERS_KEY.to_vec(), Some(encode(&counters)));
+        match self.writer.space.commit(std::mem::take(&mut self.writes).into_iter().collect()) {
+            Ok(()) => self.writer.counters = counters,
+            Err(CommitError::Unknown(error)) => {
+                tracing::error!("a change of definitions may not have been stored: {error}");
+                engine.catalog.in_doubt.store(true, Ordering::SeqCst);
+                // Those who wait for their turn are refused too.
+                engine.catalog.version.send_modify(|_| {});
+                done = None;
+                self.reacquire();
+            }
+            Err(error) => return engine.halt.fail(error),
+        }
+        if self.writer.counters.version == counters.version {
+            self.changes.drain(..).for_each(|publish| publish(&engine));
+        }
+        engine.catalog.in_doubt.store(false, Ordering::SeqCst);
+        engine.catalog.version.send_replace(self.writer.counters.version);
+        done.map(|done| done.send(()));
+    }
+
+    /// Under a new epoch, the stored version tells for good whether the commit landed.
+    fn reacquire(&mut self) {
+        while !self.engine.halt.stopping.is_cancelled() {
+            match Writer::acquire(&*self.engine.catalog.store) {
+                Ok(writer) => return *self.writer = writer,
+                Err(StartError::Store(StoreError::Unavailable { .. })) => std::thread::sleep(RECONNECT_PAUSE),
+                Err(error) => return self.engine.halt.fail(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! A shard's commands as typed calls. Each returns only once what it did, or saw, is durable.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use shard::{
+    Command, Depth, Effect, Hide, Lane, LaneSize, NewMessage, QueueId, Receipt, ReceiptError, Receive, Received, Reply,
+    Sent, ShardId, Source, Step, Task, TaskKey,
+};
+use tokio::sync::SemaphorePermit;
+
+use super::{CallError, Driver, Effects, Held, Submitted, Taken, UNCOMMITTED_BYTES_MAX, Unavailable};
+
+/// Unpacks the reply that belongs to a command.
+macro_rules! expect {
+    ($reply:expr, $pattern:pat => $value:expr) => {
+        match $reply {
+            $pattern => Ok($value),
+            Reply::Refused(refusal) => Err(CallError::Refused(refusal)),
+            other => unreachable!("the shard answered {other:?}"),
+        }
+    };
+}
+
+/// For commands that are refused only when something stored is damaged.
+fn unrefused<T>(result: Result<T, CallError>) -> Result<T, Unavailable> {
+    result.map_err(|error| {
+        tracing::error!("{error}");
+        Unavailable
+    })
+}
+
+impl Driver {
+    async fn call(&self, command: Command) -> Result<Reply, Unavailable> {
+        self.submit(None, command)?.reply.await.map_err(|_| Unavailable)
+    }
+
+    async fn admit(&self, bytes: usize) -> SemaphorePermit<'_> {
+        let permits = bytes.min(UNCOMMITTED_BYTES_MAX) as u32;
+        self.uncommitted_bytes.acquire_many(permits).await.expect("the semaphore is never closed")
+    }
+
+    pub async fn send(&self, queue: QueueId, messages: Vec<NewMessage>) -> Result<Vec<Sent>, CallError> {
+        let _permit = self.admit(messages.iter().map(|message| message.stored.len()).sum()).await;
+        expect!(self.call(Command::Send(queue, messages)).await?, Reply::Sent(sent) => sent)
+    }
+
+    /// Waits for a message for up to `wait`, in real time. Dropping the future withdraws the receive.
+    pub async fn receive(
+        self: &Arc<Self>,
+        queue: QueueId,
+        receive: Receive,
+        wait: Duration,
+    ) -> Result<Vec<Received>, CallError> {
+        Ok(self.poll(queue, receive, wait).await?.1)
+    }
+
+    /// Like [`receive`](Self::receive), for [`Hide::UntilSettled`].
+    pub async fn hold(
+        self: &Arc<Self>,
+        queue: QueueId,
+        receive: Receive,
+        wait: Duration,
+    ) -> Result<Vec<Held>, CallError> {
+        let (incarnation, messages) = self.poll(queue, Receive { hide: Hide::UntilSettled, ..receive }, wait).await?;
+        Ok(messages.into_iter().map(|message| Held::new(self, incarnation, queue, message)).collect())
+    }
+
+    async fn poll(
+        self: &Arc<Self>,
+        queue: QueueId,
+        receive: Receive,
+        wait: Duration,
+    ) -> Result<(u64, Vec<Received>), CallError> {
+        let claims = match receive.hide {
+            Hide::UntilSettled => Claims::Messages(queue),
+            Hide::For { .. } => Claims::Nothing(queue),
+        };
+        // A long poll that starts during shutdown still gets what is there.
+        let wait = if self.halt.stopping.is_cancelled() { Duration::ZERO } else { wait };
+        let command = Command::Receive(queue, Receive { wait: !wait.is_zero(), ..receive });
+        let mut pending = self.claim(None, command, claims)?;
+        let early = if wait.is_zero() {
+            None
+        } else {
+            let reply = self.halt.stopping.run_until_cancelled(pending.reply());
+            tokio::time::timeout(wait, reply).await.ok().flatten()
+        };
+        let reply = match early {
+            Some(reply) => reply?,
+            None if !wait.is_zero() && pending.withdraw() => Reply::Received(Vec::new()),
+            None => pending.reply().await?,
+        };
+        expect!(reply, Reply::Received(messages) => (pending.incarnation, messages))
+    }
+
+    pub async fn delete(
+        &self,
+        queue: QueueId,
+        receipts: Vec<Receipt>,
+    ) -> Result<Vec<Result<(), ReceiptError>>, CallError> {
+        expect!(self.call(Command::Delete(queue, receipts)).await?, Reply::Settled(results) => results)
+    }
+
+    pub async fn change_visibility(
+        &self,
+        queue: QueueId,
+        changes: Vec<(Receipt, Duration)>,
+    ) -> Result<Vec<Result<(), ReceiptError>>, CallError> {
+        expect!(self.call(Command::ChangeVisibility(queue, changes)).await?, Reply::Settled(results) => results)
+    }
+
+    pub async fn depth(&self, queue: QueueId) -> Result<Depth, CallError> {
+        expect!(self.call(Command::Depth(queue)).await?, Reply::Depth(depth) => depth)
+    }
+
+    pub async fn purge(&self, queue: QueueId, spacing: Duration) -> Result<(), CallError> {
+        expect!(self.call(Command::Purge { queue, spacing }).await?, Reply::Done => ())
+    }
+
+    /// Makes new work happen, all or none.
+    pub async fn apply(&self, effects: Effects) -> Result<(), Unavailable> {
+        let bytes = effects.iter().map(|(_, effect)| match effect {
+            Effect::Enqueue { message, .. } => message.stored.len(),
+            Effect::Schedule { payload, .. } => payload.len(),
+            Effect::Note { .. } => 0,
+        });
+        let _permit = self.admit(bytes.sum()).await;
+        self.call(Command::Transfer(vec![Step { source: Source::Outside, effects }])).await.map(drop)
+    }
+
+    pub(crate) async fn accept(&self, from: ShardId, tasks: Vec<Task>) -> Result<(), Unavailable> {
+        unrefused(expect!(self.call(Command::Accept { from, tasks }).await?, Reply::Done => ()))
+    }
+
+    pub(super) async fn take(
+        self: &Arc<Self>,
+        incarnation: u64,
+        lane: &Lane,
+        max: usize,
+    ) -> Result<Vec<Taken>, Unavailable> {
+        Ok(self.claim_tasks(Some(incarnation), lane, Command::Take { lane: lane.clone(), max }).await?.0)
+    }
+
+    /// Takes a page of tasks, due or not, passing over those that are taken. Also returns where the next page starts.
+    pub async fn take_range(
+        self: &Arc<Self>,
+        lane: &Lane,
+        range: Range<TaskKey>,
+        max: usize,
+    ) -> Result<(Vec<Taken>, Option<TaskKey>), Unavailable> {
+        self.claim_tasks(None, lane, Command::Browse { lane: lane.clone(), range, max, take: true }).await
+    }
+
+    async fn claim_tasks(
+        self: &Arc<Self>,
+        incarnation: Option<u64>,
+        lane: &Lane,
+        command: Command,
+    ) -> Result<(Vec<Taken>, Option<TaskKey>), Unavailable> {
+        let mut pending = self.claim(incarnation, command, Claims::Tasks(lane.clone()))?;
+        let (tasks, next) = unrefused(expect!(pending.reply().await?, Reply::Tasks { tasks, next } => (tasks, next)))?;
+        Ok((tasks.into_iter().map(|task| Taken::new(self, pending.incarnation, lane, task)).collect(), next))
+    }
+
+    /// Reads a page of tasks, and returns where the next page starts.
+    pub async fn browse(
+        &self,
+        lane: Lane,
+        range: Range<TaskKey>,
+        max: usize,
+    ) -> Result<(Vec<Task>, Option<TaskKey>), Unavailable> {
+        let reply = self.call(Command::Browse { lane, range, max, take: false }).await?;
+        unrefused(expect!(reply, Reply::Tasks { tasks, next } => (tasks, next)))
+    }
+
+    pub async fn measure_lane(&self, lane: Lane) -> Result<LaneSize, Unavailable> {
+        unrefused(expect!(self.call(Command::MeasureLane(lane)).await?, Reply::LaneSize(size) => size))
+    }
+
+    pub async fn drop_lane(&self, lane: Lane) -> Result<(), Unavailable> {
+        self.call(Command::DropLane(lane)).await.map(drop)
+    }
+
+    pub async fn notes(&self, prefix: String) -> Result<Vec<(String, Bytes)>, Unavailable> {
+        unrefused(expect!(self.call(Command::Notes(prefix)).await?, Reply::Notes(notes) => notes))
+    }
+
+    fn claim(
+        self: &Arc<Self>,
+        incarnation: Option<u64>,
+        command: Command,
+        claims: Claims,
+    ) -> Result<Pending<'_>, Unavailable> {
+        let submitted = self.submit(incarnation, command)?;
+        Ok(Pending { driver: self, incarnation: submitted.incarnation, submitted: Some(submitted), claims })
+    }
+}
+
+/// What a reply obliges its receiver to settle.
+enum Claims {
+    Nothing(QueueId),
+    Messages(QueueId),
+    Tasks(Lane),
+}
+
+/// A command whose caller may go away. It is then withdrawn, or what it claimed is given back.
+struct Pending<'a> {
+    driver: &'a Arc<Driver>,
+    incarnation: u64,
+    submitted: Option<Submitted>,
+    claims: Claims,
+}
+
+impl Pending<'_> {
+    async fn reply(&mut self) -> Result<Reply, Unavailable> {
+        let reply = (&mut self.submitted.as_mut().ok_or(Unavailable)?.reply).await;
+        self.submitted = None;
+        reply.map_err(|_| Unavailable)
+    }
+
+    /// Returns false if the answer is on its way.
+    fn withdraw(&mut self) -> bool {
+        let (Claims::Nothing(queue) | Claims::Messages(queue)) = self.claims else { return false };
+        let mut state = self.driver.state.lock();
+        let mut cancel = |request| state.shard.as_mut().is_some_and(|shard| shard.cancel(queue, request));
+        let withdrawn = self.submitted.take_if(|submitted| cancel(submitted.request));
+        withdrawn.map(|submitted| state.waiting.remove(&submitted.request)).is_some()
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if self.submitted.is_none() || self.withdraw() {
+            return;
+        }
+        let (driver, Submitted { reply, incarnation, .. }) =
+            (self.driver.clone(), self.submitted.take().expect("seen"));
+        let give_back: Box<dyn FnOnce(Reply) + Send> = match &self.claims {
+            Claims::Nothing(_) => return,
+            &Claims::Messages(queue) => Box::new(move |reply| {
+                if let Reply::Received(messages) = reply {
+                    messages.into_iter().for_each(|message| drop(Held::new(&driver, incarnation, queue, message)));
+                }
+            }),
+            Claims::Tasks(lane) => {
+                let lane = lane.clone();
+                Box::new(move |reply| {
+                    if let Reply::Tasks { tasks, .. } = reply {
+                        tasks.into_iter().for_each(|task| drop(Taken::new(&driver, incarnation, &lane, task)));
+                    }
+                })
+            }
+        };
+        tokio::spawn(async move { reply.await.map(give_back) });
+    }
+}

@@ -1,0 +1,115 @@
+//! Messages and tasks that the server has claimed from a shard. One that is dropped unsettled goes back by itself.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use shard::{
+    Command, Effect, Lane, Outcome, QueueId, Received, Reply, Source, Step, Task, TaskKey, Timestamp, Verdict,
+};
+
+use super::{Driver, Effects, Unavailable};
+use crate::clock::Busy;
+
+pub(super) struct Claim {
+    driver: Arc<Driver>,
+    incarnation: u64,
+    /// How to give it back.
+    release: Option<Source>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some(source) = self.release.take() {
+            let step = Step { source, effects: Vec::new() };
+            _ = self.driver.submit(Some(self.incarnation), Command::Transfer(vec![step]));
+        }
+    }
+}
+
+/// A message that stays hidden until it is settled.
+pub struct Held {
+    pub message: Received,
+    queue: QueueId,
+    claim: Claim,
+}
+
+impl Held {
+    pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, queue: QueueId, message: Received) -> Self {
+        let release = Some(Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release });
+        Self { message, queue, claim: Claim { driver: driver.clone(), incarnation, release } }
+    }
+
+    pub fn settle(self, verdict: Verdict, effects: Effects) -> Settlement {
+        let source = Source::Message { queue: self.queue, seq: self.message.receipt.seq, verdict };
+        Settlement { step: Step { source, effects }, claim: self.claim, _busy: None }
+    }
+}
+
+/// A task that nobody else gets until it is finished. The test clock stands still meanwhile, so its holder must not
+/// sleep in the server's time: it postpones the task instead.
+pub struct Taken {
+    pub key: TaskKey,
+    pub payload: Bytes,
+    lane: Lane,
+    claim: Claim,
+    busy: Busy,
+}
+
+impl Taken {
+    pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, lane: &Lane, Task { key, payload }: Task) -> Self {
+        let release = Some(Source::Task { lane: lane.clone(), key, finished: false });
+        let claim = Claim { driver: driver.clone(), incarnation, release };
+        Self { key, payload, lane: lane.clone(), claim, busy: driver.clock.busy() }
+    }
+
+    /// Removes the task, together with making `effects` happen.
+    pub fn finish(self, effects: Effects) -> Settlement {
+        let source = Source::Task { lane: self.lane, key: self.key, finished: true };
+        Settlement { step: Step { source, effects }, claim: self.claim, _busy: Some(self.busy) }
+    }
+
+    /// Replaces the task by one in the same lane, together with making `effects` happen.
+    pub fn postpone(self, due: Timestamp, payload: Bytes, mut effects: Effects) -> Settlement {
+        effects.push((self.claim.driver.id, Effect::Schedule { lane: self.lane.clone(), due, id: None, payload }));
+        self.finish(effects)
+    }
+}
+
+/// What is to become of a claim. Nothing happens until it is committed.
+#[must_use]
+pub struct Settlement {
+    step: Step,
+    claim: Claim,
+    _busy: Option<Busy>,
+}
+
+impl Settlement {
+    pub async fn commit(self) -> Result<Outcome, Unavailable> {
+        Ok(Self::commit_all(vec![self]).await?[0])
+    }
+
+    /// Commits settlements of one shard together, in order. They are submitted at once, not when the future is polled.
+    pub fn commit_all(all: Vec<Self>) -> impl Future<Output = Result<Vec<Outcome>, Unavailable>> + Send + use<> {
+        let submitted = all.first().map(|first| (first.claim.driver.clone(), first.claim.incarnation));
+        let submitted = submitted.map(|(driver, incarnation)| {
+            assert!(all.iter().all(|one| one.claim.driver.id == driver.id), "settlements of several shards");
+            if all.iter().any(|one| one.claim.incarnation != incarnation) {
+                return Err(Unavailable);
+            }
+            // The test clock must not see a gap between the tasks' end and the commit's start.
+            let _busy = driver.clock.busy();
+            let steps = all.into_iter().map(|Self { step, mut claim, .. }| {
+                claim.release = None;
+                step
+            });
+            driver.submit(Some(incarnation), Command::Transfer(steps.collect()))
+        });
+        async move {
+            let Some(submitted) = submitted else { return Ok(Vec::new()) };
+            match submitted?.reply.await {
+                Ok(Reply::Transferred(outcomes)) => Ok(outcomes),
+                _ => Err(Unavailable),
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Gives each lane with due tasks to whoever runs it. A lane with nothing due has no task and costs nothing.
+
+use std::sync::Arc;
+
+use shard::{Lane, ShardId, Task};
+use tokio::sync::mpsc;
+
+use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
+use crate::engine::Engine;
+
+/// Effects handed to another shard in one commit.
+const FORWARD_BATCH: usize = 1024;
+
+pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::UnboundedReceiver<DueLane>) {
+    while let Some(Some(due)) = engine.stopping().run_until_cancelled(announced.recv()).await {
+        let shared = engine.clone();
+        match due.lane.clone() {
+            Lane::Outbox(to) => engine.spawn(forward(shared, due, to)),
+            lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
+        }
+    }
+}
+
+/// Hands an outbox to its shard, in order and one batch at a time.
+async fn forward(engine: Arc<Engine>, outbox: DueLane, to: ShardId) {
+    while let Some(taken) = outbox.take(FORWARD_BATCH).await {
+        let tasks = taken.iter().map(|task| Task { key: task.key, payload: task.payload.clone() }).collect();
+        if engine.shard(to).accept(outbox.driver.id(), tasks).await.is_ok() {
+            // The next take comes after this in the same commit, so there is no need to wait.
+            drop(Settlement::commit_all(taken.into_iter().map(|task| task.finish(Vec::new())).collect()));
+        } else {
+            drop(taken);
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+}

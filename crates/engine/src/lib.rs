@@ -1,0 +1,19 @@
+//! Everything between a checked request and the shards: the catalog of definitions, the drivers that commit, and the
+//! background work that moves messages and events.
+
+mod catalog;
+mod clock;
+mod driver;
+mod engine;
+pub mod functions;
+mod lanes;
+mod policy;
+pub mod queues;
+mod settings;
+
+pub use catalog::{Catalog, Definition, Edit};
+pub use clock::Clock;
+pub use driver::{CallError, Driver, Effects, Held, Settlement, Taken, Unavailable};
+pub use engine::{Engine, StartError};
+pub use policy::PolicyDocument;
+pub use settings::{Limits, Policies, Settings};

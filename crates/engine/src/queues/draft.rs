@@ -1,0 +1,154 @@
+//! Checks, hashes and encodes a message for a queue, whoever sends it: a client, a rule or a pipe.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use md5::{Digest, Md5};
+use sha2::Sha256;
+use shard::{Attribute, Content, DeduplicationKey, Envelope, Message, NewMessage, Sent, Timestamp};
+use uuid::Uuid;
+use wire::Error;
+use wire::error::common::INVALID_PARAMETER_VALUE;
+use wire::sqs::error::INVALID_MESSAGE_CONTENTS;
+
+use super::Queue;
+
+/// The longest group or deduplication id (AWS's limit).
+const ID_CHARS_MAX: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub struct Draft<'a> {
+    pub body: &'a str,
+    /// Already checked, and sorted by name.
+    pub attributes: Vec<Attribute<'a>>,
+    pub sender: &'a str,
+    pub group: Option<&'a str>,
+    pub deduplication_id: Option<&'a str>,
+    pub trace_header: Option<&'a str>,
+    pub delay: Option<Duration>,
+}
+
+impl Draft<'_> {
+    /// The size that AWS counts against its limits.
+    pub fn size(&self) -> usize {
+        let attribute = |one: &Attribute| one.name.len() + one.data_type.len() + one.value.len();
+        self.body.len() + self.attributes.iter().map(attribute).sum::<usize>()
+    }
+}
+
+pub struct Prepared {
+    pub message: NewMessage,
+    pub id: Uuid,
+    pub body_md5: [u8; 16],
+}
+
+impl Queue {
+    pub fn prepare(&self, draft: Draft, now: Timestamp) -> Result<Prepared, Error> {
+        self.check(&draft)?;
+        let deduplication_id = self.deduplication_id(&draft)?;
+        let scope = draft.group.filter(|_| self.attributes.deduplicates_by_group).unwrap_or_default();
+        let deduplication = deduplication_id.as_deref().map(|id| DeduplicationKey::of(scope, id));
+        let id = deduplication.map_or_else(Uuid::new_v4, |key| self.fifo_message_id(key, now));
+        let body_md5 = Md5::digest(draft.body).into();
+        let envelope = Envelope {
+            id: id.into_bytes(),
+            sender: draft.sender,
+            group: draft.group,
+            deduplication_id: deduplication_id.as_deref(),
+            trace_header: draft.trace_header,
+            ..Envelope::default()
+        };
+        let content = Content { body: draft.body, body_md5, attributes: draft.attributes };
+        let message = NewMessage::new(&Message { envelope, content }, now);
+        Ok(Prepared { message: NewMessage { deduplication, delay: draft.delay, ..message }, id, body_md5 })
+    }
+
+    /// The id of the message that a FIFO send turned out to repeat.
+    pub fn original_id(&self, key: DeduplicationKey, first: Sent) -> Uuid {
+        self.fifo_message_id(key, first.sent_at)
+    }
+
+    /// Derived, so that the shard need not remember an id for each deduplication key.
+    fn fifo_message_id(&self, key: DeduplicationKey, sent_at: Timestamp) -> Uuid {
+        let hash = Sha256::new_with_prefix(key.0).chain_update(sent_at.0.to_be_bytes());
+        let hash = hash.chain_update(self.address.id.0.to_be_bytes()).finalize();
+        uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index])).into_uuid()
+    }
+
+    fn check(&self, draft: &Draft) -> Result<(), Error> {
+        if draft.body.is_empty() {
+            return Err(Error::missing_parameter("MessageBody"));
+        }
+        let limit = self.attributes.maximum_message_size;
+        if draft.size() > limit as usize {
+            let reason = format!("Message must be shorter than {limit} bytes.");
+            return Err(INVALID_PARAMETER_VALUE.with(format!("One or more parameters are invalid. Reason: {reason}")));
+        }
+        if let Some(character) = forbidden_character(draft.body) {
+            return Err(INVALID_MESSAGE_CONTENTS.with(format!(
+                "Invalid binary character '#x{:X}' was found in the message body, the set of allowed characters is \
+                 #x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF",
+                u32::from(character)
+            )));
+        }
+        draft.group.map_or(Ok(()), |group| check_id("MessageGroupId", group))
+    }
+
+    fn deduplication_id<'a>(&self, draft: &Draft<'a>) -> Result<Option<Cow<'a, str>>, Error> {
+        match (self.attributes.fifo, draft.deduplication_id) {
+            (false, None) => Ok(None),
+            (false, Some(_)) => Err(INVALID_PARAMETER_VALUE.with(
+                "The request includes a parameter that is not valid for this queue type: MessageDeduplicationId.",
+            )),
+            (true, _) if draft.group.is_none() => Err(Error::missing_parameter("MessageGroupId")),
+            (true, Some(id)) => check_id("MessageDeduplicationId", id).map(|()| Some(id.into())),
+            (true, None) if self.attributes.content_based_deduplication => {
+                Ok(Some(hex(&Sha256::digest(draft.body)).into()))
+            }
+            (true, None) => Err(INVALID_PARAMETER_VALUE.with(
+                "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
+                 explicitly",
+            )),
+        }
+    }
+}
+
+fn check_id(name: &str, id: &str) -> Result<(), Error> {
+    if (1..=ID_CHARS_MAX).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Ok(());
+    }
+    Err(INVALID_PARAMETER_VALUE.with(format!(
+        "Value {id} for parameter {name} is invalid. Reason: {name} can only include alphanumeric and punctuation \
+         characters. 1 to {ID_CHARS_MAX} in length."
+    )))
+}
+
+fn forbidden_character(text: &str) -> Option<char> {
+    // Without an early exit this pass is vectorised. U+FFFE and U+FFFF start with 0xEF.
+    let is_suspect = text.bytes().fold(false, |seen, byte| seen | (byte < b' ') | (byte == 0xEF));
+    let is_allowed = |character| matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..);
+    is_suspect.then(|| text.chars().find(|character| !is_allowed(*character)))?
+}
+
+/// The digest that SDKs verify, over attributes sorted by name. There is none without attributes.
+pub fn attributes_md5(attributes: &[Attribute]) -> Option<String> {
+    let field = |hash: Md5, bytes: &[u8]| hash.chain_update((bytes.len() as u32).to_be_bytes()).chain_update(bytes);
+    let hash = attributes.iter().fold(Md5::new(), |hash, Attribute { name, data_type, value }| {
+        let transport = if data_type.starts_with("Binary") { 2 } else { 1 };
+        field(field(field(hash, name.as_bytes()), data_type.as_bytes()).chain_update([transport]), value)
+    });
+    (!attributes.is_empty()).then(|| hex(&hash.finalize()))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    base16ct::lower::encode_string(bytes)
+}
+
+#[test]
+fn attributes_hash_as_on_aws() {
+    let attributes =
+        [("Author", "String", "John Grisham"), ("Title", "String", "The Whistler"), ("WeeksOn", "Number", "6")];
+    let attributes = attributes.map(|(name, data_type, value)| Attribute { name, data_type, value: value.as_bytes() });
+    assert_eq!(attributes_md5(&attributes).unwrap(), "d25a6aea97eb8f585bfa92d314504a92");
+    assert_eq!(attributes_md5(&[]), None);
+}

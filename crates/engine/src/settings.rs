@@ -1,0 +1,58 @@
+//! What the operator chooses when the server starts.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU8;
+
+use outbound::client::AddressPolicy;
+use outbound::remote::RemoteConfig;
+use serde::Deserialize;
+use store::Location;
+
+use crate::functions::FunctionConfig;
+
+#[derive(Debug)]
+pub struct Settings {
+    pub store: Location,
+    /// `None` takes the store's default. A store never goes back to fewer than it has had.
+    pub shards: Option<NonZeroU8>,
+    /// The URL at which processes on this machine reach the server.
+    pub endpoint_url: String,
+    pub policies: Policies,
+    pub addresses: AddressPolicy,
+    pub limits: Limits,
+    pub functions: BTreeMap<String, FunctionConfig>,
+    pub remotes: Vec<RemoteConfig>,
+}
+
+/// What happens when a resource's policy does not admit a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policies {
+    Enforce,
+    /// Log what AWS would have denied, and deliver.
+    Warn,
+}
+
+/// The `[limits]` table. The defaults are AWS's unless marked.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// How long a deleted queue's name stays taken.
+    pub queue_name_reuse_seconds: u32,
+    /// The time between two purges of a queue.
+    pub purge_interval_seconds: u32,
+    /// The longest `DelaySeconds`.
+    pub delay_seconds: u32,
+    /// The longest `MessageRetentionPeriod`.
+    pub retention_seconds: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            queue_name_reuse_seconds: 60,
+            purge_interval_seconds: 60,
+            delay_seconds: 900,
+            retention_seconds: 14 * 24 * 3600,
+        }
+    }
+}

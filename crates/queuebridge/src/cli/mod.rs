@@ -1,0 +1,25 @@
+//! The command line.
+
+mod client;
+mod clock;
+mod serve;
+
+/// Durable Amazon SQS, EventBridge and EventBridge Pipes in one binary.
+#[derive(clap::Parser)]
+#[command(name = "queuebridge", version)]
+pub enum Command {
+    /// Run the server
+    Serve(serve::Serve),
+    /// Control the time of a server that was started with --test-clock
+    #[command(subcommand)]
+    Clock(clock::Clock),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(serve) => serve.run().await,
+            Self::Clock(clock) => clock.run().await,
+        }
+    }
+}

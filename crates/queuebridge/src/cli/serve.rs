@@ -1,0 +1,130 @@
+//! `queuebridge serve`: from flags to a running server.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use engine::functions::FunctionConfig;
+use engine::{Engine, Policies, Settings};
+use outbound::client::AddressPolicy;
+use store::Location;
+use tokio::net::TcpListener;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::Config;
+use crate::server::{self, Server};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// One address for every API
+    #[arg(long, env = "QUEUEBRIDGE_LISTEN", default_value = "127.0.0.1:4566", value_name = "ADDR", value_parser = address)]
+    listen: SocketAddr,
+    /// A folder, `memory`, or a postgres:// URL
+    #[arg(
+        long,
+        env = "QUEUEBRIDGE_STORE",
+        hide_env_values = true,
+        default_value = "./queuebridge-data",
+        value_name = "WHERE"
+    )]
+    store: Location,
+    /// Serve the Lambda function NAME by POSTing its events to URL (repeatable)
+    #[arg(long = "function", env = "QUEUEBRIDGE_FUNCTION", value_name = "NAME=URL", value_parser = function, value_delimiter = ' ')]
+    functions: Vec<(String, String)>,
+    /// A TOML file of functions, remotes and limits
+    #[arg(long, env = "QUEUEBRIDGE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// What to do when a policy does not admit a rule
+    #[arg(long, env = "QUEUEBRIDGE_POLICIES", default_value = "enforce")]
+    policies: PolicyMode,
+    /// Allow `queuebridge clock advance`
+    #[arg(long, env = "QUEUEBRIDGE_TEST_CLOCK", value_parser = clap::builder::FalseyValueParser::new())]
+    test_clock: bool,
+    /// error, warn, info or debug
+    #[arg(long, env = "QUEUEBRIDGE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PolicyMode {
+    /// Refuse, as AWS does
+    Enforce,
+    /// Log what AWS would have denied, and deliver
+    Warn,
+}
+
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text).context("expected HOST:PORT")?;
+    addresses.next().context("the host has no address")
+}
+
+fn function(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, url) = text.split_once('=').context("expected NAME=URL")?;
+    Ok((name.into(), url.into()))
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        ensure!(
+            self.listen.ip().is_loopback(),
+            "without keys anyone who reaches {} could read every message: set QUEUEBRIDGE_ACCESS_KEY_ID and \
+             QUEUEBRIDGE_SECRET_ACCESS_KEY, or listen on a loopback address",
+            self.listen
+        );
+        start_logging(self.log_level);
+        let listener = server::bind(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
+        let interrupted = server::interruption()?;
+        let endpoint_url = format!("http://{}", TcpListener::local_addr(&listener)?);
+        for (name, url) in self.functions {
+            config.functions.insert(name, FunctionConfig { url, ..FunctionConfig::default() });
+        }
+        let settings = Settings {
+            store: self.store,
+            shards: config.shards,
+            endpoint_url,
+            policies: match self.policies {
+                PolicyMode::Enforce => Policies::Enforce,
+                PolicyMode::Warn => Policies::Warn,
+            },
+            addresses: if config.allow_link_local { AddressPolicy::AllowLinkLocal } else { AddressPolicy::Guarded },
+            limits: config.limits,
+            functions: config.functions,
+            remotes: config.remotes,
+        };
+        let engine = Engine::start(settings).await?;
+        greet(&engine.settings);
+        Server { engine, test_clock: self.test_clock }.run(listener, interrupted).await
+    }
+}
+
+fn start_logging(level: Level) {
+    // Libraries speak only when something is wrong.
+    let targets = Targets::new()
+        .with_target("queuebridge", level)
+        .with_target("function", level)
+        .with_default(level.min(Level::WARN));
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(targets).init();
+}
+
+fn greet(Settings { store, endpoint_url, .. }: &Settings) {
+    use std::io::Write;
+    let kept = match store {
+        Location::Memory => "Nothing is kept when it stops".into(),
+        durable => format!("Data is kept in {durable}"),
+    };
+    // Nobody may be reading.
+    _ = writeln!(
+        std::io::stdout(),
+        "queuebridge {} is listening on {endpoint_url}. {kept}.\n\
+         Connect any AWS SDK or the AWS CLI:\n\n  \
+         export AWS_ENDPOINT_URL={endpoint_url} AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1\n  \
+         export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test\n  \
+         aws sqs create-queue --queue-name orders\n",
+        env!("CARGO_PKG_VERSION"),
+    );
+}

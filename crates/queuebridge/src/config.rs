@@ -1,0 +1,33 @@
+//! The config file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU8;
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use engine::Limits;
+use engine::functions::FunctionConfig;
+use outbound::remote::RemoteConfig;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub shards: Option<NonZeroU8>,
+    /// Lets API destinations and functions be link-local or cloud metadata addresses.
+    pub allow_link_local: bool,
+    pub limits: Limits,
+    pub functions: BTreeMap<String, FunctionConfig>,
+    pub remotes: Vec<RemoteConfig>,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        // The parser's own report quotes the line, which may hold a secret.
+        toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
+        })
+    }
+}
