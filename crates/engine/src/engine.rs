@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::buses::Bus;
 use crate::catalog::{Catalog, Definition};
 use crate::clock::Clock;
 use crate::driver::{Committer, Driver, Effects, Unavailable};
@@ -139,7 +140,7 @@ impl Engine {
             self.committers.lock().push(committer.start()?);
         }
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
-        let kinds: Vec<Box<dyn FnOnce()>> = vec![];
+        let kinds: Vec<Box<dyn FnOnce()>> = vec![self.load::<Bus>()?];
         kinds.into_iter().for_each(|announce| announce());
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())

@@ -1,5 +1,6 @@
 //! The AWS APIs: one module a service. A handler checks a typed request, asks the engine, and words the answer.
 
+mod events;
 mod sts;
 
 use std::sync::Arc;
@@ -86,6 +87,7 @@ async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
     };
     let caller = Caller::new(server, &call, parts);
     match call.service {
+        Service::Events => events::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
         _ => call.fail(&call.unsupported()),
     }

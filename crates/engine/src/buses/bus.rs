@@ -1,0 +1,59 @@
+//! An event bus as the catalog defines it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+
+use crate::catalog::Definition;
+use crate::engine::Engine;
+use crate::policy::PolicyDocument;
+
+pub const DEFAULT_BUS: &str = "default";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Bus {
+    pub arn: String,
+    pub description: Option<String>,
+    pub policy: Option<PolicyDocument>,
+    /// `None` for a default bus that was never changed.
+    pub created_at: Option<Timestamp>,
+    pub modified_at: Option<Timestamp>,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Definition for Bus {
+    const KIND: &'static str = "bus";
+
+    fn name(&self) -> &str {
+        &self.arn
+    }
+}
+
+impl Bus {
+    /// Each account has a default bus in each region, which is stored only once it has been changed.
+    pub fn find(engine: &Engine, arn: &str) -> Option<Arc<Self>> {
+        engine.catalog.get(arn).or_else(|| {
+            let is_default = BusArn::parse(arn)?.name == DEFAULT_BUS;
+            is_default.then(|| Arc::new(Self { arn: arn.to_owned(), ..Self::default() }))
+        })
+    }
+}
+
+/// The parts of `arn:PARTITION:events:REGION:ACCOUNT:event-bus/NAME`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BusArn<'a> {
+    pub region: &'a str,
+    pub account: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> BusArn<'a> {
+    pub fn parse(arn: &'a str) -> Option<Self> {
+        let (_partition, rest) = arn.strip_prefix("arn:")?.split_once(':')?;
+        let (region, rest) = rest.strip_prefix("events:")?.split_once(':')?;
+        let (account, resource) = rest.split_once(':')?;
+        Some(Self { region, account, name: resource.strip_prefix("event-bus/")? })
+    }
+}
