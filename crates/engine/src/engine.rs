@@ -22,7 +22,7 @@ use crate::clock::Clock;
 use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::Functions;
 use crate::lanes;
-use crate::queues::{Queue, Receipts};
+use crate::queues::{DeletedQueue, Queue, Receipts};
 use crate::settings::Settings;
 
 /// One shard makes the most of group commit. PostgreSQL can run several commits side by side.
@@ -132,6 +132,7 @@ impl Engine {
     fn resume(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<(), StartError> {
         // Queues first: a shard deletes those that it has not been told of when it loads.
         self.load::<Queue>()?();
+        self.load::<DeletedQueue>()?();
         let (due, announced) = mpsc::unbounded_channel();
         let limits = shard::Limits::default().divided_by(self.shards.len());
         for driver in self.shards.iter().cloned() {

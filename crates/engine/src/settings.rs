@@ -17,6 +17,8 @@ pub struct Settings {
     pub shards: Option<NonZeroU8>,
     /// The URL at which processes on this machine reach the server.
     pub endpoint_url: String,
+    /// With one, queue URLs have the host `sqs.REGION.DOMAIN` instead of the host that the caller used.
+    pub queue_url_domain: Option<String>,
     pub policies: Policies,
     pub addresses: AddressPolicy,
     pub limits: Limits,

@@ -16,6 +16,8 @@ pub struct Config {
     pub shards: Option<NonZeroU8>,
     /// Lets API destinations and functions be link-local or cloud metadata addresses.
     pub allow_link_local: bool,
+    /// Gives queue URLs the host `sqs.REGION.DOMAIN`. It includes the port.
+    pub queue_url_domain: Option<String>,
     pub limits: Limits,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,

@@ -9,12 +9,14 @@ use shard::{Attribute, Content, DeduplicationKey, Envelope, Message, NewMessage,
 use uuid::Uuid;
 use wire::Error;
 use wire::error::common::INVALID_PARAMETER_VALUE;
-use wire::sqs::error::INVALID_MESSAGE_CONTENTS;
+use wire::sqs::error::{INVALID_MESSAGE_CONTENTS, KMS_NOT_FOUND};
 
-use super::Queue;
+use super::{Queue, WRONG_QUEUE_TYPE, invalid_value};
 
 /// The longest group or deduplication id (AWS's limit).
 const ID_CHARS_MAX: usize = 128;
+/// The key that every account has. It stands for SQS's own encryption.
+const MANAGED_KEY_ALIAS: &str = "alias/aws/sqs";
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft<'a> {
@@ -91,39 +93,53 @@ impl Queue {
                 u32::from(character)
             )));
         }
+        // The alias may be given as an ARN.
+        if let Some(key) =
+            self.attributes.kms_key_id.as_ref().filter(|key| key.rsplit(':').next() != Some(MANAGED_KEY_ALIAS))
+        {
+            return Err(
+                KMS_NOT_FOUND.with(format!("The key {key} of queue {} is not configured on this server.", self.name))
+            );
+        }
         draft.group.map_or(Ok(()), |group| check_id("MessageGroupId", group))
     }
 
-    fn deduplication_id<'a>(&self, draft: &Draft<'a>) -> Result<Option<Cow<'a, str>>, Error> {
-        match (self.attributes.fifo, draft.deduplication_id) {
-            (false, None) => Ok(None),
-            (false, Some(_)) => Err(INVALID_PARAMETER_VALUE.with(
-                "The request includes a parameter that is not valid for this queue type: MessageDeduplicationId.",
-            )),
-            (true, _) if draft.group.is_none() => Err(Error::missing_parameter("MessageGroupId")),
-            (true, Some(id)) => check_id("MessageDeduplicationId", id).map(|()| Some(id.into())),
-            (true, None) if self.attributes.content_based_deduplication => {
-                Ok(Some(hex(&Sha256::digest(draft.body)).into()))
-            }
-            (true, None) => Err(INVALID_PARAMETER_VALUE.with(
+    /// Fails for a FIFO message without a group, or without a way to be deduplicated.
+    pub fn require_fifo_ids(&self, draft: &Draft) -> Result<(), Error> {
+        if self.attributes.fifo && draft.group.is_none() {
+            return Err(Error::missing_parameter("MessageGroupId"));
+        }
+        if self.attributes.fifo && draft.deduplication_id.is_none() && !self.attributes.content_based_deduplication {
+            return Err(INVALID_PARAMETER_VALUE.with(
                 "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
                  explicitly",
-            )),
+            ));
+        }
+        Ok(())
+    }
+
+    fn deduplication_id<'a>(&self, draft: &Draft<'a>) -> Result<Option<Cow<'a, str>>, Error> {
+        self.require_fifo_ids(draft)?;
+        match (self.attributes.fifo, draft.deduplication_id) {
+            (false, None) => Ok(None),
+            (false, Some(id)) => Err(invalid_value("MessageDeduplicationId", id, WRONG_QUEUE_TYPE)),
+            (true, Some(id)) => check_id("MessageDeduplicationId", id).map(|()| Some(id.into())),
+            (true, None) => Ok(Some(hex(&Sha256::digest(draft.body)).into())),
         }
     }
 }
 
-fn check_id(name: &str, id: &str) -> Result<(), Error> {
+/// Checks a group, deduplication or receive attempt id.
+pub fn check_id(name: &str, id: &str) -> Result<(), Error> {
     if (1..=ID_CHARS_MAX).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Ok(());
     }
-    Err(INVALID_PARAMETER_VALUE.with(format!(
-        "Value {id} for parameter {name} is invalid. Reason: {name} can only include alphanumeric and punctuation \
-         characters. 1 to {ID_CHARS_MAX} in length."
-    )))
+    let reason =
+        format!("{name} can only include alphanumeric and punctuation characters. 1 to {ID_CHARS_MAX} in length.");
+    Err(invalid_value(name, id, reason))
 }
 
-fn forbidden_character(text: &str) -> Option<char> {
+pub(super) fn forbidden_character(text: &str) -> Option<char> {
     // Without an early exit this pass is vectorised. U+FFFE and U+FFFF start with 0xEF.
     let is_suspect = text.bytes().fold(false, |seen, byte| seen | (byte < b' ') | (byte == 0xEF));
     let is_allowed = |character| matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..);

@@ -1,6 +1,9 @@
 //! Queues as the catalog defines them, and the rules for what they take.
 
+mod deleted;
 mod draft;
+mod errors;
+mod message_attributes;
 mod receipts;
 
 use std::collections::BTreeMap;
@@ -8,13 +11,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use shard::{Hide, QueueAddress, QueueSettings, Receive, Redrive, Timestamp};
+use shard::{Envelope, Hide, QueueAddress, QueueSettings, Receive, Received, Redrive, Seq, Timestamp};
 
-pub use self::draft::{Draft, Prepared, attributes_md5, hex};
+pub(crate) use self::deleted::DeletedQueue;
+pub use self::draft::{Draft, Prepared, attributes_md5, check_id, hex};
+pub use self::errors::{WRONG_QUEUE_TYPE, invalid_value, no_such_queue};
+pub use self::message_attributes::check_attribute;
 pub use self::receipts::Receipts;
 use crate::catalog::Definition;
 use crate::engine::Engine;
 use crate::policy::PolicyDocument;
+use crate::settings::Limits;
+
+/// The largest message, and the largest batch (AWS's limit).
+pub const MESSAGE_BYTES_MAX: u32 = 1 << 20;
+const RETENTION_SECONDS_DEFAULT: u32 = 4 * 24 * 3600;
+const VISIBILITY_SECONDS_DEFAULT: u32 = 30;
+/// Sequence numbers have twenty digits, as on AWS, so they sort alike as numbers and as text.
+const SEQUENCE_NUMBER_BASE: u128 = 10u128.pow(19);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queue {
@@ -27,6 +41,9 @@ pub struct Queue {
     pub modified_at: Timestamp,
     pub attributes: Attributes,
     pub tags: BTreeMap<String, String>,
+    /// Held by whoever reads and then changes the queue's move tasks. Every version of the definition shares it.
+    #[serde(skip)]
+    pub moves: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,12 +58,61 @@ pub struct Attributes {
     pub redrive_policy: Option<RedrivePolicy>,
     pub content_based_deduplication: bool,
     pub deduplicates_by_group: bool,
+    /// It lifts a quota that this server does not have.
+    pub throughput_by_group: bool,
+    pub redrive_allow_policy: Option<RedriveAllowPolicy>,
+    pub managed_encryption: bool,
+    pub kms_key_id: Option<String>,
+    pub kms_key_reuse_seconds: Option<u32>,
+}
+
+impl Attributes {
+    pub fn new(fifo: bool, limits: &Limits) -> Self {
+        Self {
+            fifo,
+            delay_seconds: 0,
+            maximum_message_size: MESSAGE_BYTES_MAX,
+            retention_seconds: RETENTION_SECONDS_DEFAULT.min(limits.retention_seconds),
+            receive_wait_seconds: 0,
+            visibility_timeout_seconds: VISIBILITY_SECONDS_DEFAULT,
+            policy: None,
+            redrive_policy: None,
+            content_based_deduplication: false,
+            deduplicates_by_group: false,
+            throughput_by_group: false,
+            redrive_allow_policy: None,
+            managed_encryption: true,
+            kms_key_id: None,
+            kms_key_reuse_seconds: None,
+        }
+    }
+}
+
+/// Which queues may name this one as their dead-letter queue. It is stored in the API's own form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RedriveAllowPolicy {
+    pub redrive_permission: RedrivePermission,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_queue_arns: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RedrivePermission {
+    AllowAll,
+    DenyAll,
+    ByQueue,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RedrivePolicy {
     pub dead_letter_arn: String,
     pub max_receive_count: u32,
+}
+
+pub fn sequence_number(seq: Seq) -> String {
+    (SEQUENCE_NUMBER_BASE + u128::from(seq.0)).to_string()
 }
 
 fn seconds(count: u32) -> Duration {
@@ -75,6 +141,56 @@ impl Queue {
 
     pub fn visibility_timeout(&self) -> Duration {
         seconds(self.attributes.visibility_timeout_seconds)
+    }
+
+    /// What the ARNs of all queues in its account and region start with.
+    pub fn arn_prefix(&self) -> &str {
+        &self.arn[..self.arn.len() - self.name.len()]
+    }
+
+    pub fn redrives_to(&self, other: &Self) -> bool {
+        self.attributes.redrive_policy.as_ref().is_some_and(|policy| *policy.dead_letter_arn == *other.arn)
+    }
+
+    /// Gives the reason if this queue may not have the policy.
+    pub fn check_dead_letter_queue(&self, engine: &Engine, policy: &RedrivePolicy) -> Result<(), &'static str> {
+        if !policy.dead_letter_arn.starts_with(self.arn_prefix()) {
+            return Err("Dead-letter target must be a queue in the same account and region as the source.");
+        }
+        let target = engine.catalog.get::<Self>(&policy.dead_letter_arn).ok_or("Dead letter target does not exist.")?;
+        let is_allowed = target.attributes.redrive_allow_policy.as_ref().is_none_or(|allowed| {
+            allowed.redrive_permission == RedrivePermission::AllowAll
+                || allowed.source_queue_arns.iter().flatten().any(|arn| **arn == *self.arn)
+        });
+        if target.arn == self.arn {
+            Err("A queue cannot be its own dead-letter queue.")
+        } else if target.attributes.fifo != self.attributes.fifo {
+            Err("Dead-letter queue must be same type of queue as the source.")
+        } else if !is_allowed {
+            Err("The RedriveAllowPolicy of the dead-letter queue does not allow this source queue.")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The system attributes that a received message has, under AWS's names.
+    pub fn system_attributes(
+        &self,
+        received: &Received,
+        envelope: &Envelope,
+    ) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        let all = [
+            ("ApproximateReceiveCount", Some(received.receipt.receive_count.to_string())),
+            ("AWSTraceHeader", envelope.trace_header.map(String::from)),
+            ("SentTimestamp", Some(received.sent_at.0.to_string())),
+            ("SequenceNumber", self.attributes.fifo.then(|| sequence_number(received.receipt.seq))),
+            ("MessageGroupId", envelope.group.map(String::from)),
+            ("SenderId", Some(envelope.sender.into())),
+            ("MessageDeduplicationId", envelope.deduplication_id.map(String::from)),
+            ("ApproximateFirstReceiveTimestamp", Some(received.first_received_at.0.to_string())),
+            ("DeadLetterQueueSourceArn", envelope.dead_letter_source.map(String::from)),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
     /// A receive under the queue's own timeout and redrive policy. While the dead-letter queue is missing, messages

@@ -1,7 +1,10 @@
 //! The AWS APIs: one module a service. A handler checks a typed request, asks the engine, and words the answer.
 
 mod events;
+mod paging;
+mod sqs;
 mod sts;
+mod tags;
 
 use std::sync::Arc;
 
@@ -88,6 +91,7 @@ async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
     let caller = Caller::new(server, &call, parts);
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
+        Service::Sqs => sqs::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
         _ => call.fail(&call.unsupported()),
     }

@@ -86,6 +86,7 @@ impl Serve {
             store: self.store,
             shards: config.shards,
             endpoint_url,
+            queue_url_domain: config.queue_url_domain,
             policies: match self.policies {
                 PolicyMode::Enforce => Policies::Enforce,
                 PolicyMode::Warn => Policies::Warn,

@@ -1,0 +1,38 @@
+//! Pages of definitions. A token stands for the last name given, so changes between pages neither skip nor repeat any.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use engine::{Catalog, Definition};
+
+pub struct Page<T> {
+    pub items: Vec<Arc<T>>,
+    /// Present only if there are more.
+    pub next_token: Option<String>,
+}
+
+/// The token was not given for this listing. Each service words its own error.
+pub struct InvalidToken;
+
+/// Up to `limit` of the definitions whose names start with `prefix` and that `keep` accepts. `keep` must not use the
+/// catalog.
+pub fn page<T: Definition>(
+    catalog: &Catalog,
+    prefix: &str,
+    token: Option<&str>,
+    limit: usize,
+    keep: impl Fn(&T) -> bool,
+) -> Result<Page<T>, InvalidToken> {
+    let after = token.map(|token| last_name(token).filter(|name| name.starts_with(prefix)).ok_or(InvalidToken));
+    Ok(catalog.scan(prefix, after.transpose()?.as_deref(), |all: &mut dyn Iterator<Item = &Arc<T>>| {
+        let mut kept = all.filter(|definition| keep(definition));
+        let items: Vec<_> = kept.by_ref().take(limit).cloned().collect();
+        let next_token = kept.next().and(items.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(last.name()));
+        Page { items, next_token }
+    }))
+}
+
+fn last_name(token: &str) -> Option<String> {
+    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()
+}

@@ -1,0 +1,78 @@
+//! Queue URLs, and who may do what with the queue that one names.
+
+use std::sync::Arc;
+
+use engine::queues::{Queue, no_such_queue};
+use http::header::HOST;
+use wire::Error;
+use wire::policy::{Decision, Principal, Request};
+use wire::sqs::error::ACCESS_DENIED;
+
+use crate::api::Caller;
+
+/// What a policy can grant to another account. Each covers its batch form.
+pub const SHAREABLE: [&str; 8] = [
+    "sqs:ChangeMessageVisibility",
+    "sqs:DeleteMessage",
+    "sqs:GetQueueAttributes",
+    "sqs:GetQueueUrl",
+    "sqs:ListDeadLetterSourceQueues",
+    "sqs:PurgeQueue",
+    "sqs:ReceiveMessage",
+    "sqs:SendMessage",
+];
+
+/// What a policy cannot deny to the queue's own account, which could otherwise never mend it.
+const REPAIRS: [&str; 2] = ["sqs:GetQueueAttributes", "sqs:SetQueueAttributes"];
+
+/// Loopback traffic cannot be overheard, so the common policy that insists on TLS locks nobody out.
+const CONTEXT: [(&str, &str); 1] = [("aws:SecureTransport", "true")];
+
+pub fn url(caller: &Caller, Queue { account, region, name, .. }: &Queue) -> String {
+    let settings = &caller.engine.settings;
+    match (&settings.queue_url_domain, caller.parts.headers.get(HOST).and_then(|host| host.to_str().ok())) {
+        (Some(domain), _) => format!("http://sqs.{region}.{domain}/{account}/{name}"),
+        (None, Some(host)) => format!("http://{host}/{account}/{name}"),
+        (None, None) => format!("{}/{account}/{name}", settings.endpoint_url),
+    }
+}
+
+/// The queue that `url` names by its last two segments, whatever its host. As on AWS, a bare name will do.
+pub fn queue(caller: &Caller, url: &str, action: &str) -> Result<Arc<Queue>, Error> {
+    let mut segments = url.trim_end_matches('/').rsplit('/');
+    let (name, account) = (segments.next().unwrap_or_default(), segments.next().unwrap_or(caller.account));
+    let queue = named(caller, url_region(caller, url).unwrap_or(caller.region), account, name)?;
+    authorize(caller, &queue, action)?;
+    Ok(queue)
+}
+
+/// Only a URL of the regional form tells its region.
+fn url_region<'a>(caller: &Caller, url: &'a str) -> Option<&'a str> {
+    let domain = caller.engine.settings.queue_url_domain.as_deref()?;
+    let (region, rest) = url.split_once("://sqs.")?.1.split_once('.')?;
+    rest.starts_with(domain).then_some(region)
+}
+
+pub fn named(caller: &Caller, region: &str, account: &str, name: &str) -> Result<Arc<Queue>, Error> {
+    let arn = ["arn", wire::partition(region), "sqs", region, account, name].join(":");
+    caller.engine.catalog.get(&arn).ok_or_else(no_such_queue)
+}
+
+pub fn authorize(caller: &Caller, queue: &Queue, action: &str) -> Result<(), Error> {
+    let decision = queue.attributes.policy.as_ref().map_or(Decision::Silent, |policy| {
+        let principal = Principal::Aws { account: caller.account, arn: &caller.principal_arn() };
+        policy.evaluate(&Request { principal, action, resource: &queue.arn, context: &CONTEXT })
+    });
+    let is_owner = caller.account == queue.account;
+    let reason = match decision {
+        Decision::Deny if !(is_owner && REPAIRS.contains(&action)) => {
+            "with an explicit deny in a resource-based policy".into()
+        }
+        _ if is_owner => return Ok(()),
+        Decision::Allow if SHAREABLE.contains(&action) => return Ok(()),
+        _ => format!("because no resource-based policy allows the {action} action"),
+    };
+    let (user, resource) = (caller.principal_arn(), &queue.arn);
+    Err(ACCESS_DENIED
+        .with(format!("User: {user} is not authorized to perform: {action} on resource: {resource} {reason}")))
+}
