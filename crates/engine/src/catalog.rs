@@ -21,6 +21,8 @@ use crate::engine::{Engine, StartError};
 /// Shards take the spaces after it.
 const SPACE: u16 = 0;
 const PAGE_RECORDS: usize = 4096;
+/// Part of the stored format.
+const BLOB_PIECE_BYTES: usize = 1 << 20;
 /// No kind of definition is empty, so this key is free.
 const COUNTERS_KEY: &[u8] = b"/";
 
@@ -38,6 +40,24 @@ pub trait Definition: Serialize + DeserializeOwned + Send + Sync + 'static {
 }
 
 type Table<T> = BTreeMap<String, Arc<T>>;
+
+/// A large value that is committed with the definition that names it, but is not kept in memory.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Blob {
+    id: u64,
+    size: usize,
+}
+
+impl Blob {
+    pub fn size(self) -> usize {
+        self.size
+    }
+
+    /// They follow [`COUNTERS_KEY`], so no kind of definition has them.
+    fn keys(self) -> impl Iterator<Item = Key> {
+        (0..self.size.div_ceil(BLOB_PIECE_BYTES)).map(move |piece| key("", &format!("blob/{}/{piece}", self.id)))
+    }
+}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Counters {
@@ -140,6 +160,20 @@ impl Catalog {
         self.scan(prefix, None, |all| all.cloned().collect())
     }
 
+    /// `None` once it has been removed.
+    pub(crate) async fn read_blob(&self, blob: Blob) -> Result<Option<Vec<u8>>, StoreError> {
+        let space = self.writer.lock().await.space.clone();
+        let read = move || {
+            let mut content = Vec::with_capacity(blob.size);
+            for key in blob.keys() {
+                let Some(piece) = space.get(&[key])?.pop().flatten() else { return Ok(None) };
+                content.extend_from_slice(&piece);
+            }
+            Ok(Some(content))
+        };
+        tokio::task::spawn_blocking(read).await.expect("reading does not panic")
+    }
+
     /// Changes after each commit.
     pub fn watch(&self) -> watch::Receiver<u64> {
         self.version.subscribe()
@@ -206,6 +240,17 @@ impl Edit {
 
     pub fn remove<T: Definition>(&mut self, name: &str) {
         self.change::<T>(name.to_owned(), None);
+    }
+
+    pub(crate) fn put_blob(&mut self, content: &Bytes) -> Blob {
+        let blob = Blob { id: self.next_id(), size: content.len() };
+        self.writes
+            .extend(blob.keys().zip(content.chunks(BLOB_PIECE_BYTES).map(|piece| Some(content.slice_ref(piece)))));
+        blob
+    }
+
+    pub(crate) fn remove_blob(&mut self, blob: Blob) {
+        self.writes.extend(blob.keys().map(|key| (key, None)));
     }
 
     fn change<T: Definition>(&mut self, name: String, new: Option<Arc<T>>) {

@@ -20,7 +20,7 @@ use crate::buses::Bus;
 use crate::catalog::{Catalog, Definition};
 use crate::clock::Clock;
 use crate::driver::{Committer, Driver, Effects, Unavailable};
-use crate::functions::Functions;
+use crate::functions::{Function, Functions};
 use crate::lanes;
 use crate::queues::{DeletedQueue, Queue, Receipts};
 use crate::settings::Settings;
@@ -130,6 +130,7 @@ impl Engine {
     }
 
     fn resume(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<(), StartError> {
+        self.catalog.load::<Function>()?;
         // Queues first: a shard deletes those that it has not been told of when it loads.
         self.load::<Queue>()?();
         self.load::<DeletedQueue>()?();

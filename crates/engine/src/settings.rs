@@ -23,6 +23,8 @@ pub struct Settings {
     pub addresses: AddressPolicy,
     pub limits: Limits,
     pub functions: BTreeMap<String, FunctionConfig>,
+    /// Whether `CreateFunction` may bring code to run.
+    pub allow_function_uploads: bool,
     pub remotes: Vec<RemoteConfig>,
 }
 

@@ -3,6 +3,7 @@
 //! A function that ran and failed is a [`Response`] with `failed` set, as on AWS. [`NotReached`] is for an event
 //! that the caller should offer again.
 
+mod folder;
 mod launch;
 mod output;
 mod pool;
@@ -20,9 +21,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-pub use self::launch::{CredentialSource, Credentials, ProcessSettings, Program, RESERVED_VARIABLES};
+pub use self::folder::CodeFolder;
+pub use self::launch::{CredentialSource, Credentials, Folder, ProcessSettings, Program, RESERVED_VARIABLES};
+pub use self::pool::Concurrency;
 use self::pool::Pool;
-pub use self::unpack::{UnpackError, unpack};
+pub use self::unpack::UnpackError;
 use self::url::UrlFunction;
 use crate::client::{Client, InvalidUrl};
 use crate::failure::{ErrorCode, Failure};

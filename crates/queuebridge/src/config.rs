@@ -18,6 +18,8 @@ pub struct Config {
     pub allow_link_local: bool,
     /// Gives queue URLs the host `sqs.REGION.DOMAIN`. It includes the port.
     pub queue_url_domain: Option<String>,
+    /// Lets callers upload code, which runs as the server's user.
+    pub allow_function_uploads: bool,
     pub limits: Limits,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,
@@ -27,9 +29,12 @@ impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         // The parser's own report quotes the line, which may hold a secret.
-        toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
-        })
+        })?;
+        let folder = std::path::absolute(path)?.with_file_name("");
+        config.functions.values_mut().for_each(|function| function.rebase(&folder));
+        Ok(config)
     }
 }

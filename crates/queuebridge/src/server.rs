@@ -21,6 +21,8 @@ const BACKLOG: u32 = 4096;
 /// How long shutdown waits for running work, within Kubernetes' default grace of 30 s. What is cut short is done again
 /// after the next start.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
+/// Functions inherit the limit, and some programs do work in proportion to it (ours).
+const OPEN_FILES_WANTED: u64 = 1 << 20;
 
 pub struct Server {
     pub engine: Arc<Engine>,
@@ -32,6 +34,13 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
+}
+
+/// Every connection and every function's process takes descriptors, and the usual soft limit is only 1,024.
+pub fn raise_open_file_limit() {
+    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES_WANTED) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 }
 
 /// Yields once for each SIGTERM or Ctrl-C.

@@ -1,45 +1,219 @@
-//! The functions that rules, schedules, pipes and mappings can call.
+//! The local functions that rules, schedules, pipes and mappings can call: the operator's, and uploaded ones.
+//!
+//! [`Engine::function`] gives a function as it is now. Look it up for each call, so that changes take hold and replaced
+//! code is let go.
+
+mod code;
+mod configured;
+mod run;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use outbound::client::Client;
-use outbound::function::{Function, URL_TIMEOUT_DEFAULT};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+use uuid::Uuid;
+use wire::lambda::{EphemeralStorage, LoggingConfig, VpcConfig};
+use wire::policy::{Decision, Principal, Request};
 
-use crate::engine::{Engine, StartError};
-use crate::settings::Settings;
+pub use self::code::{CheckedZip, Zip};
+pub use self::configured::{FunctionConfig, Functions};
+pub use self::run::UPLOADS_ARE_OFF;
+use self::run::Warm;
+use crate::catalog::{Definition, Edit};
+use crate::engine::Engine;
+use crate::policy::PolicyDocument;
 
-/// A `[functions.NAME]` table, or a `--function` flag.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FunctionConfig {
-    pub url: String,
-    pub timeout_seconds: Option<u32>,
+/// The only version there is.
+pub const LATEST: &str = "$LATEST";
+pub const INVOKE_ACTION: &str = "lambda:InvokeFunction";
+
+/// The longest name (AWS).
+const NAME_CHARS_MAX: usize = 64;
+/// AWS's defaults for a function, and for its asynchronous calls. The last two can only be lowered.
+const TIMEOUT_SECONDS_DEFAULT: u32 = 3;
+const MEMORY_MB_DEFAULT: u32 = 128;
+const RETRY_ATTEMPTS_MAX: u32 = 2;
+const EVENT_AGE_SECONDS_MAX: u32 = 6 * 3600;
+
+/// Only uploaded functions are stored. The operator's are made from the settings.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Function {
+    /// Without a qualifier.
+    pub arn: Arc<str>,
+    pub launch: Launch,
+    /// The operator's functions have none.
+    pub role: Option<String>,
+    pub policy: Option<PolicyDocument>,
+    pub reserved_concurrency: Option<u16>,
+    /// The queue or topic for asynchronous events that fail for good.
+    pub dead_letter_arn: Option<String>,
+    pub event_invoke_config: Option<EventInvokeConfig>,
+    pub description: String,
+    pub infrastructure: Infrastructure,
+    pub tags: BTreeMap<String, String>,
+    pub revision_id: Uuid,
+    pub modified_at: Timestamp,
+    #[serde(skip)]
+    pub warm: Warm,
 }
 
-pub struct Functions {
-    /// The operator's functions exist in every account and region.
-    configured: BTreeMap<String, Arc<Function>>,
+/// What a function's processes are started with. A change retires them.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The operator's functions have none.
+    pub zip: Option<Zip>,
+    pub runtime: Option<String>,
+    pub handler: Option<String>,
+    pub timeout_seconds: u32,
+    pub memory_mb: u32,
+    pub environment: BTreeMap<String, String>,
 }
 
-impl Functions {
-    pub(crate) fn new(settings: &Settings, client: &Client) -> Result<Self, StartError> {
-        let build = |(name, config): (&String, &FunctionConfig)| {
-            let timeout =
-                config.timeout_seconds.map_or(URL_TIMEOUT_DEFAULT, |seconds| Duration::from_secs(seconds.into()));
-            let function = Function::url(client.clone(), &config.url, timeout);
-            let function = function.map_err(|error| StartError::Settings(format!("function {name}: {error}")))?;
-            Ok((name.clone(), Arc::new(function)))
+impl Default for Launch {
+    fn default() -> Self {
+        Self {
+            zip: None,
+            runtime: None,
+            handler: None,
+            timeout_seconds: TIMEOUT_SECONDS_DEFAULT,
+            memory_mb: MEMORY_MB_DEFAULT,
+            environment: BTreeMap::new(),
+        }
+    }
+}
+
+/// How asynchronous calls are retried, and who hears of their end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventInvokeConfig {
+    pub maximum_retry_attempts: Option<u32>,
+    pub maximum_event_age_seconds: Option<u32>,
+    pub on_success: Option<String>,
+    pub on_failure: Option<String>,
+    pub modified_at: Timestamp,
+}
+
+/// Settings that concern only AWS's own machines. They are given back as they came.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Infrastructure {
+    pub architectures: Option<Vec<String>>,
+    pub ephemeral_storage: Option<EphemeralStorage>,
+    pub logging: Option<LoggingConfig>,
+    pub tracing_mode: Option<String>,
+    pub vpc: Option<VpcConfig>,
+}
+
+impl Definition for Function {
+    const KIND: &'static str = "function";
+
+    fn name(&self) -> &str {
+        &self.arn
+    }
+}
+
+pub fn is_function_name(name: &str) -> bool {
+    (1..=NAME_CHARS_MAX).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+/// Splits a function's ARN into the unqualified ARN and the qualifier.
+pub fn split_qualifier(arn: &str) -> (&str, Option<&str>) {
+    arn.match_indices(':').nth(6).map_or((arn, None), |(at, _)| (&arn[..at], Some(&arn[at + 1..])))
+}
+
+impl Function {
+    fn arn_field(&self, index: usize) -> &str {
+        self.arn.split(':').nth(index).unwrap_or_default()
+    }
+
+    pub fn region(&self) -> &str {
+        self.arn_field(3)
+    }
+
+    pub fn account(&self) -> &str {
+        self.arn_field(4)
+    }
+
+    pub fn function_name(&self) -> &str {
+        self.arn_field(6)
+    }
+
+    /// Whether the operator set it up. A mapping does not compare such a function's time-out with the queue's.
+    pub fn is_configured(&self) -> bool {
+        self.launch.zip.is_none()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.launch.timeout_seconds.into())
+    }
+
+    /// How often an asynchronous event is tried again after a function error.
+    pub fn retry_attempts(&self) -> u32 {
+        self.event_invoke_config.as_ref().and_then(|config| config.maximum_retry_attempts).unwrap_or(RETRY_ATTEMPTS_MAX)
+    }
+
+    /// How long an asynchronous event may wait.
+    pub fn maximum_event_age(&self) -> Duration {
+        let seconds = self.event_invoke_config.as_ref().and_then(|config| config.maximum_event_age_seconds);
+        Duration::from_secs(seconds.unwrap_or(EVENT_AGE_SECONDS_MAX).into())
+    }
+
+    /// Where the record of an asynchronous event that failed for good is sent.
+    pub fn on_failure(&self) -> Option<&str> {
+        self.event_invoke_config.as_ref()?.on_failure.as_deref()
+    }
+
+    pub fn on_success(&self) -> Option<&str> {
+        self.event_invoke_config.as_ref()?.on_success.as_deref()
+    }
+
+    /// What the function's resource policy says. One of the operator's allows its own account, and services that act
+    /// for it: `aws:SourceArn` in the request's context tells which account that is.
+    pub fn evaluate(&self, request: &Request) -> Decision {
+        if !self.is_configured() {
+            return self.policy.as_ref().map(|policy| policy.evaluate(request)).unwrap_or_default();
+        }
+        let account = match request.principal {
+            Principal::Aws { account, .. } => Some(account),
+            Principal::Service(_) => {
+                let source = request.context.iter().find(|(key, _)| key.eq_ignore_ascii_case("aws:SourceArn"));
+                source.and_then(|(_, arn)| arn.split(':').nth(4))
+            }
         };
-        Ok(Self { configured: settings.functions.iter().map(build).collect::<Result<_, StartError>>()? })
+        if account == Some(self.account()) { Decision::Allow } else { Decision::Silent }
     }
 }
 
 impl Engine {
-    /// The local function that an ARN names, whatever its qualifier.
+    /// The local function that an ARN names. One of the operator's answers to any qualifier, and hides an uploaded
+    /// function of the same name.
     pub fn function(&self, arn: &str) -> Option<Arc<Function>> {
-        self.functions.configured.get(arn.split(':').nth(6)?).cloned()
+        let (arn, qualifier) = split_qualifier(arn);
+        let uploaded = || self.catalog.get(arn).filter(|_| qualifier.is_none_or(|qualifier| qualifier == LATEST));
+        self.functions.get(arn, &self.settings).or_else(uploaded)
+    }
+
+    /// The functions whose ARNs are `prefix` and a name, in order.
+    pub fn list_functions(&self, prefix: &str) -> Vec<Arc<Function>> {
+        let configured = self.settings.functions.keys().filter_map(|name| self.function(&format!("{prefix}{name}")));
+        let all = self.catalog.list::<Function>(prefix).into_iter().chain(configured);
+        all.map(|function| (function.arn.clone(), function)).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+}
+
+impl Edit {
+    /// Replaces `old`, keeping the processes that still suit and freeing code that is no longer used.
+    pub fn revise_function(&mut self, old: &Function, mut new: Function) -> Arc<Function> {
+        new.warm = old.warm_for(&new);
+        if let Some(zip) = old.launch.zip.as_ref().filter(|_| old.launch.zip != new.launch.zip) {
+            zip.remove(self);
+        }
+        self.put(new)
+    }
+
+    pub fn remove_function(&mut self, function: &Function) {
+        function.launch.zip.iter().for_each(|zip| zip.remove(self));
+        self.remove::<Function>(&function.arn);
     }
 }

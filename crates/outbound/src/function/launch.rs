@@ -5,12 +5,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::Command;
 use uuid::Uuid;
+
+use super::Concurrency;
 
 const PYTHON_CLIENT: &str = include_str!("runtimes/python.py");
 const NODE_CLIENT: &str = include_str!("runtimes/node.js");
@@ -76,8 +79,22 @@ impl Program {
         }
     }
 
-    fn command(&self, folder: &Path) -> Command {
-        let (program, arguments): (PathBuf, Vec<&str>) = match self {
+    /// Checks that there is something to run. `search_path` stands in for the server's `PATH`.
+    pub fn locate(&self, folder: &Path, search_path: Option<&str>) -> Result<(), String> {
+        let is_executable =
+            |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let (program, _) = self.command_line(folder);
+        if program.components().count() > 1 {
+            let found = is_executable(&program);
+            return found.then_some(()).ok_or_else(|| format!("{} is not an executable file", program.display()));
+        }
+        let search_path = search_path.map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let found = std::env::split_paths(&search_path).any(|place| is_executable(&folder.join(place).join(&program)));
+        found.then_some(()).ok_or_else(|| format!("{} was not found on PATH", program.display()))
+    }
+
+    fn command_line(&self, folder: &Path) -> (PathBuf, Vec<&str>) {
+        match self {
             Self::Python { .. } => ("python3".into(), vec!["-u", "-c", PYTHON_CLIENT]),
             Self::Node { .. } => ("node".into(), vec!["-e", NODE_CLIENT]),
             Self::Bootstrap => (folder.join("bootstrap"), Vec::new()),
@@ -85,7 +102,11 @@ impl Program {
                 let path = if program.contains('/') { folder.join(program) } else { program.into() };
                 (path, arguments.iter().map(String::as_str).collect())
             }
-        };
+        }
+    }
+
+    fn command(&self, folder: &Path) -> Command {
+        let (program, arguments) = self.command_line(folder);
         let mut command = Command::new(program);
         command.args(arguments).current_dir(folder);
         command
@@ -104,13 +125,16 @@ pub struct Credentials {
 /// Called for each new process.
 pub type CredentialSource = Arc<dyn Fn() -> Credentials + Send + Sync>;
 
+/// Held until the last call is over, so it may be one that goes when dropped.
+pub type Folder = Arc<dyn AsRef<Path> + Send + Sync>;
+
 /// A function that runs as local processes.
 #[derive(Clone)]
 pub struct ProcessSettings {
     pub name: String,
     pub program: Program,
     /// The code's folder, and the working directory.
-    pub folder: PathBuf,
+    pub folder: Folder,
     pub handler: String,
     pub region: String,
     /// Reported to the function, not enforced.
@@ -126,31 +150,25 @@ pub struct ProcessSettings {
     pub load_timeout: Duration,
     /// A process with no event for this long is ended.
     pub idle_timeout: Duration,
-    /// The most processes at once. With 0 every call is throttled.
-    pub concurrency: u16,
+    pub concurrency: Concurrency,
 }
 
 impl fmt::Debug for ProcessSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ProcessSettings")
             .field("name", &self.name)
-            .field("folder", &self.folder)
+            .field("folder", &(*self.folder).as_ref())
             .finish_non_exhaustive()
     }
 }
 
 impl ProcessSettings {
     /// AWS's defaults, but for idle time and concurrency, which suit one machine.
-    pub fn new(
-        name: impl Into<String>,
-        program: Program,
-        folder: impl Into<PathBuf>,
-        handler: impl Into<String>,
-    ) -> Self {
+    pub fn new(name: impl Into<String>, program: Program, folder: Folder, handler: impl Into<String>) -> Self {
         Self {
             name: name.into(),
             program,
-            folder: folder.into(),
+            folder,
             handler: handler.into(),
             region: "us-east-1".to_owned(),
             memory_mb: 128,
@@ -160,7 +178,7 @@ impl ProcessSettings {
             timeout: Duration::from_secs(3),
             load_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(300),
-            concurrency: 32,
+            concurrency: Concurrency::default(),
         }
     }
 
@@ -169,7 +187,7 @@ impl ProcessSettings {
         runtime_api: SocketAddr,
         credentials: Option<&Credentials>,
     ) -> std::io::Result<Command> {
-        let folder = std::path::absolute(&self.folder)?;
+        let folder = std::path::absolute(&*self.folder)?;
         let mut command = self.program.command(&folder);
         command.env_clear();
         command.envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));

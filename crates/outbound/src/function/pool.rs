@@ -16,10 +16,31 @@ use crate::failure::{ErrorCode, Failure};
 
 /// Processes that load at once (ours). In a burst, more would only starve each other past their time limit.
 const LOADING_MAX: usize = 16;
+/// Calls at once, for a function that sets no limit (ours: it suits one machine).
+const CONCURRENCY_DEFAULT: u16 = 32;
+
+/// A limit on calls at once. Its clones share it.
+#[derive(Clone, Debug)]
+pub struct Concurrency {
+    limit: u16,
+    slots: Arc<Semaphore>,
+}
+
+impl Concurrency {
+    /// With 0 every call is throttled.
+    pub fn new(limit: u16) -> Self {
+        Self { limit, slots: Arc::new(Semaphore::new(limit.into())) }
+    }
+}
+
+impl Default for Concurrency {
+    fn default() -> Self {
+        Self::new(CONCURRENCY_DEFAULT)
+    }
+}
 
 pub(super) struct Pool {
     settings: ProcessSettings,
-    slots: Arc<Semaphore>,
     loading: Semaphore,
     idle: Mutex<Idle>,
 }
@@ -39,14 +60,13 @@ impl fmt::Debug for Pool {
 
 impl Pool {
     pub(super) fn new(settings: ProcessSettings) -> Self {
-        let slots = Arc::new(Semaphore::new(settings.concurrency.into()));
-        Self { settings, slots, loading: Semaphore::new(LOADING_MAX), idle: Mutex::default() }
+        Self { settings, loading: Semaphore::new(LOADING_MAX), idle: Mutex::default() }
     }
 
     pub(super) async fn invoke(self: &Arc<Self>, event: Bytes, context: Context) -> Result<Response, NotReached> {
-        let slots = Arc::clone(&self.slots);
+        let Concurrency { limit, slots } = self.settings.concurrency.clone();
         let slot = match context.when_busy {
-            WhenBusy::Wait if self.settings.concurrency > 0 => slots.acquire_owned().await.ok(),
+            WhenBusy::Wait if limit > 0 => slots.acquire_owned().await.ok(),
             _ => slots.try_acquire_owned().ok(),
         };
         let slot =

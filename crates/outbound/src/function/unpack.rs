@@ -45,7 +45,7 @@ fn invalid(error: impl ToString) -> UnpackError {
 }
 
 /// Creates `folder`, which must not exist, and fills it; after an error it is gone. Blocks, and does not sync.
-pub fn unpack(zip: &[u8], folder: &Path) -> Result<(), UnpackError> {
+pub(super) fn unpack(zip: &[u8], folder: &Path) -> Result<(), UnpackError> {
     Unpacker { folder, bytes_left: UNPACKED_BYTES_LIMIT - 1, entries_left: ENTRIES_MAX }.run(zip)
 }
 

@@ -23,7 +23,12 @@ fn deploy(runtime: &str, file: &str, source: &str) -> (TempDir, ProcessSettings)
     fs::write(&path, source).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     let handler = format!("{}.handler", file.split('.').next().unwrap());
-    let settings = ProcessSettings::new("worker", Program::for_runtime(runtime).unwrap(), folder.path(), handler);
+    let settings = ProcessSettings::new(
+        "worker",
+        Program::for_runtime(runtime).unwrap(),
+        std::sync::Arc::new(folder.path().to_owned()),
+        handler,
+    );
     (folder, ProcessSettings { timeout: PATIENCE, ..settings })
 }
 

@@ -1,6 +1,7 @@
 //! The AWS APIs: one module a service. A handler checks a typed request, asks the engine, and words the answer.
 
 mod events;
+mod lambda;
 mod paging;
 mod sqs;
 mod sts;
@@ -92,6 +93,7 @@ async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
         Service::Sqs => sqs::handle(&caller, &call).await,
+        Service::Lambda => lambda::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
         _ => call.fail(&call.unsupported()),
     }

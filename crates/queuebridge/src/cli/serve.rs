@@ -76,11 +76,12 @@ impl Serve {
             self.listen
         );
         start_logging(self.log_level);
+        server::raise_open_file_limit();
         let listener = server::bind(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
         let interrupted = server::interruption()?;
         let endpoint_url = format!("http://{}", TcpListener::local_addr(&listener)?);
         for (name, url) in self.functions {
-            config.functions.insert(name, FunctionConfig { url, ..FunctionConfig::default() });
+            config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
         }
         let settings = Settings {
             store: self.store,
@@ -94,6 +95,7 @@ impl Serve {
             addresses: if config.allow_link_local { AddressPolicy::AllowLinkLocal } else { AddressPolicy::Guarded },
             limits: config.limits,
             functions: config.functions,
+            allow_function_uploads: config.allow_function_uploads,
             remotes: config.remotes,
         };
         let engine = Engine::start(settings).await?;

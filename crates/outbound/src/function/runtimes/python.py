@@ -11,6 +11,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import decimal
 import http.client
 import importlib
+import io
 import json
 import logging
 import os
@@ -18,7 +19,7 @@ import time
 import traceback
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 Handler = Callable[[Any, "LambdaContext"], Any]
 
@@ -136,12 +137,13 @@ def load(name: str) -> Handler:
         raise RuntimeFault("UserCodeSyntaxError", f"Syntax error in module '{module_name}': {error}") from None
     if not hasattr(module, function_name):
         raise RuntimeFault("HandlerNotFound", f"Handler '{function_name}' missing on module '{module_name}'")
-    return getattr(module, function_name)
+    handler: Handler = getattr(module, function_name)
+    return handler
 
 
 def main() -> None:
     runtime = Runtime()
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    cast("io.TextIOWrapper", sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     # Handlers count on the root logger having an output, and only set its level.
     output = logging.StreamHandler(sys.stdout)
     layout = "[%(levelname)s]\t%(asctime)s.%(msecs)03dZ\t%(aws_request_id)s\t%(message)s"

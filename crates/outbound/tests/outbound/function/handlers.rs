@@ -142,8 +142,8 @@ call('POST', f'invocation/{id}/response', chunks)";
 
 #[tokio::test]
 async fn provided_runtimes_run_the_bootstrap() {
-    let (_folder, settings) = deploy("provided.al2023", "other", "");
-    std::os::unix::fs::symlink("/usr/bin/false", settings.folder.join("bootstrap")).unwrap();
+    let (folder, settings) = deploy("provided.al2023", "other", "");
+    std::os::unix::fs::symlink("/usr/bin/false", folder.path().join("bootstrap")).unwrap();
     assert_error(&invoke(&Function::processes(settings), json!({})).await, "Runtime.ExitError", "exit status 1");
     assert_error(&run("provided.al2023", "other", "").await, "Runtime.InvalidEntrypoint", "(os error 2)");
 }

@@ -1,3 +1,4 @@
+use queuebridge_outbound::function::Concurrency;
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -87,7 +88,7 @@ async fn loading_has_a_time_limit() {
 
 #[tokio::test]
 async fn calls_run_in_parallel_up_to_the_limit() {
-    let (_folder, function) = evaluator(|settings| settings.concurrency = 2);
+    let (_folder, function) = evaluator(|settings| settings.concurrency = Concurrency::new(2));
     tokio::join!(eval(&function, "meet('a', 'b')"), eval(&function, "meet('b', 'a')"));
     let calls = std::iter::repeat_n(function, 50).map(|function| async move { eval(&function, PID).await });
     let pids: HashSet<_> = calls.collect::<JoinSet<_>>().join_all().await.into_iter().collect();
@@ -96,7 +97,7 @@ async fn calls_run_in_parallel_up_to_the_limit() {
 
 #[tokio::test]
 async fn an_abandoned_call_keeps_its_slot_and_finishes() {
-    let (folder, function) = evaluator(|settings| settings.concurrency = 1);
+    let (folder, function) = evaluator(|settings| settings.concurrency = Concurrency::new(1));
     let pid = eval(&function, PID).await;
     tokio::select! {
         _ = eval(&function, "meet('started', 'go')") => panic!("the handler did not wait"),
@@ -110,7 +111,7 @@ async fn an_abandoned_call_keeps_its_slot_and_finishes() {
 
 #[tokio::test]
 async fn no_concurrency_throttles_even_those_who_would_wait() {
-    let (_folder, function) = evaluator(|settings| settings.concurrency = 0);
+    let (_folder, function) = evaluator(|settings| settings.concurrency = Concurrency::new(0));
     assert!(matches!(
         function.invoke("1".into(), Context::new(ARN, WhenBusy::Wait)).await,
         Err(NotReached::Throttled(_))

@@ -1,0 +1,106 @@
+//! Calls a function, starting what serves it on first use.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use outbound::failure::{ErrorCode, Failure};
+use outbound::function::{
+    self, Concurrency, Context, Credentials, Folder, NotReached, ProcessSettings, Program, Response,
+};
+use tokio::sync::OnceCell;
+
+use super::Function;
+use crate::engine::Engine;
+use crate::settings::Settings;
+
+pub const UPLOADS_ARE_OFF: &str = "Uploaded code would run as the server's own user, so it is switched off. Set \
+    allow_function_uploads = true in the server's config file, or define the function there.";
+
+/// What serves a function, shared by its revisions. Its processes and unpacked code go with the last of them.
+#[derive(Clone, Default)]
+pub struct Warm {
+    server: Arc<OnceCell<function::Function>>,
+    /// Outlives a change of code, so that old and new processes together keep to the limit.
+    concurrency: Arc<OnceLock<Concurrency>>,
+}
+
+impl Warm {
+    pub(super) fn served_by(server: function::Function) -> Self {
+        Self { server: Arc::new(server.into()), ..Self::default() }
+    }
+}
+
+enum NotStarted {
+    Replaced,
+    Failed(String),
+}
+
+impl Function {
+    /// Calls the function once. Retries, and the caller's permission, are the caller's concern.
+    pub async fn invoke(&self, engine: &Arc<Engine>, event: Bytes, context: Context) -> Result<Response, NotReached> {
+        let reason = match self.warm.server.get_or_try_init(|| Box::pin(self.start(engine))).await {
+            Ok(server) => return server.invoke(event, context).await,
+            Err(NotStarted::Failed(reason)) => reason,
+            Err(NotStarted::Replaced) => match engine.function(&self.arn) {
+                Some(newer) if newer.launch.zip != self.launch.zip => {
+                    return Box::pin(newer.invoke(engine, event, context)).await;
+                }
+                _ => "Its code is no longer in the store.".into(),
+            },
+        };
+        let message = format!("Cannot run function {}: {reason}", self.function_name());
+        Err(NotReached::Unavailable(Failure::transient(ErrorCode::InternalError, message)))
+    }
+
+    async fn start(&self, engine: &Arc<Engine>) -> Result<function::Function, NotStarted> {
+        if !engine.settings.allow_function_uploads {
+            return Err(NotStarted::Failed(UPLOADS_ARE_OFF.into()));
+        }
+        let program = self.launch.runtime.as_deref().and_then(Program::for_runtime);
+        let (zip, program) = self.launch.zip.as_ref().zip(program).expect("an upload has a zip and a known runtime");
+        let folder = zip.unpack(engine).await.map_err(NotStarted::Failed)?.ok_or(NotStarted::Replaced)?;
+        let concurrency = self.warm.concurrency.get_or_init(|| self.concurrency()).clone();
+        Ok(self.processes(&engine.settings, program, Arc::new(folder), concurrency))
+    }
+
+    pub(super) fn concurrency(&self) -> Concurrency {
+        self.reserved_concurrency.map(Concurrency::new).unwrap_or_default()
+    }
+
+    pub(super) fn processes(
+        &self,
+        settings: &Settings,
+        program: Program,
+        folder: Folder,
+        concurrency: Concurrency,
+    ) -> function::Function {
+        // A key id that is an account's number selects that account.
+        let account = self.account().to_owned();
+        let credentials = move || Credentials {
+            access_key_id: account.clone(),
+            secret_access_key: "queuebridge".into(),
+            session_token: None,
+            lifetime: None,
+        };
+        let handler = self.launch.handler.clone().unwrap_or_default();
+        function::Function::processes(ProcessSettings {
+            region: self.region().into(),
+            memory_mb: self.launch.memory_mb,
+            endpoint_url: Some(settings.endpoint_url.clone()),
+            credentials: Some(Arc::new(credentials)),
+            environment: self.launch.environment.clone(),
+            timeout: self.timeout(),
+            concurrency,
+            ..ProcessSettings::new(self.function_name(), program, folder, handler)
+        })
+    }
+
+    /// What of this revision can serve the next.
+    pub(super) fn warm_for(&self, next: &Self) -> Warm {
+        match (self.reserved_concurrency == next.reserved_concurrency, self.launch == next.launch) {
+            (true, true) => self.warm.clone(),
+            (true, false) => Warm { server: Arc::default(), concurrency: self.warm.concurrency.clone() },
+            (false, _) => Warm::default(),
+        }
+    }
+}
