@@ -22,7 +22,7 @@ use crate::clock::Clock;
 use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
 use crate::lanes;
-use crate::queues::{DeletedQueue, Queue, Receipts};
+use crate::queues::{DeletedQueue, Queue, Receipts, moves};
 use crate::settings::Settings;
 
 /// One shard makes the most of group commit. PostgreSQL can run several commits side by side.
@@ -144,6 +144,8 @@ impl Engine {
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
         let kinds: Vec<Box<dyn FnOnce()>> = vec![self.load::<Bus>()?];
         kinds.into_iter().for_each(|announce| announce());
+        let engine = self.clone();
+        self.spawn(async move { _ = moves::forget_orphans(&engine).await });
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
     }
@@ -156,6 +158,10 @@ impl Engine {
 
     pub fn shard(&self, id: ShardId) -> &Arc<Driver> {
         &self.shards[usize::from(id.0)]
+    }
+
+    pub(crate) fn shards(&self) -> &[Arc<Driver>] {
+        &self.shards
     }
 
     /// The shard for what must be found again without having been recorded.

@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 
 use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
 use crate::engine::Engine;
+use crate::queues::moves;
 
 /// Effects handed to another shard in one commit.
 const FORWARD_BATCH: usize = 1024;
@@ -16,6 +17,7 @@ pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::Unbounded
         let shared = engine.clone();
         match due.lane.clone() {
             Lane::Outbox(to) => engine.spawn(forward(shared, due, to)),
+            Lane::Work { kind, .. } if *kind == *moves::LANE_KIND => engine.spawn(moves::run(shared, due)),
             lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
         }
     }

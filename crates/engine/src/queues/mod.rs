@@ -4,6 +4,7 @@ mod deleted;
 mod draft;
 mod errors;
 mod message_attributes;
+pub mod moves;
 mod receipts;
 
 use std::collections::BTreeMap;
@@ -129,6 +130,9 @@ impl Definition for Queue {
     fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
         if let Some(QueueAddress { shard, id }) = new.or(old).map(|queue| queue.address) {
             engine.shard(shard).configure(id, new.map(|queue| queue.settings()));
+        }
+        if let (Some(deleted), None) = (old, new) {
+            engine.spawn(deleted.clone().forget_moves(engine.clone()));
         }
     }
 }

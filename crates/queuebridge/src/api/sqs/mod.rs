@@ -3,6 +3,8 @@
 mod access;
 mod attributes;
 mod batch;
+mod moves;
+mod permissions;
 mod queues;
 mod receive;
 mod send;
@@ -18,6 +20,8 @@ use wire::Error;
 use super::operations;
 
 operations! {
+    "AddPermission" => permissions::add,
+    "CancelMessageMoveTask" => moves::cancel,
     "ChangeMessageVisibility" => settle::change_visibility,
     "ChangeMessageVisibilityBatch" => settle::change_visibility_batch,
     "CreateQueue" => queues::create,
@@ -27,13 +31,16 @@ operations! {
     "GetQueueAttributes" => queues::get_attributes,
     "GetQueueUrl" => queues::get_url,
     "ListDeadLetterSourceQueues" => queues::list_dead_letter_sources,
+    "ListMessageMoveTasks" => moves::list,
     "ListQueueTags" => queues::list_tags,
     "ListQueues" => queues::list,
     "PurgeQueue" => queues::purge,
     "ReceiveMessage" => receive::receive,
+    "RemovePermission" => permissions::remove,
     "SendMessage" => send::send,
     "SendMessageBatch" => send::send_batch,
     "SetQueueAttributes" => queues::set_attributes,
+    "StartMessageMoveTask" => moves::start,
     "TagQueue" => queues::tag,
     "UntagQueue" => queues::untag,
 }

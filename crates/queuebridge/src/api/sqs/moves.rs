@@ -1,0 +1,117 @@
+//! StartMessageMoveTask, ListMessageMoveTasks and CancelMessageMoveTask.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use engine::queues::moves::{HISTORY_MAX, MoveTask, Status};
+use engine::queues::{Queue, invalid_value};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use wire::sqs::error::{INVALID_PARAMETER_VALUE, RESOURCE_NOT_FOUND};
+use wire::sqs::{
+    CancelMessageMoveTaskRequest, CancelMessageMoveTaskResult, ListMessageMoveTasksRequest, ListMessageMoveTasksResult,
+    ListMessageMoveTasksResultEntry, StartMessageMoveTaskRequest, StartMessageMoveTaskResult,
+};
+use wire::{Arn, Error};
+
+use super::{access, count};
+use crate::api::Caller;
+
+/// The highest rate that can be asked for (AWS's limit).
+const RATE_MAX: u32 = 500;
+
+/// As on AWS, a task's handle is this JSON in base64.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Handle {
+    task_id: Uuid,
+    source_arn: Arc<str>,
+}
+
+fn handle(source: &Queue, task_id: Uuid) -> String {
+    BASE64_STANDARD.encode(serde_json::json!(Handle { task_id, source_arn: source.arn.clone() }).to_string())
+}
+
+fn queue(caller: &Caller, parameter: &str, arn: &str, action: &str) -> Result<Arc<Queue>, Error> {
+    if !arn.parse::<Arn>().is_ok_and(|arn| arn.service == "sqs") {
+        return Err(invalid_value(parameter, arn, "It must be the ARN of a queue."));
+    }
+    let queue =
+        caller.engine.catalog.get::<Queue>(arn).filter(|queue| queue.region == caller.region).ok_or_else(|| {
+            RESOURCE_NOT_FOUND
+                .with(format!("The resource that you specified for the {parameter} parameter doesn't exist."))
+        })?;
+    access::authorize(caller, &queue, action)?;
+    Ok(queue)
+}
+
+pub async fn start(
+    caller: &Caller<'_>,
+    request: StartMessageMoveTaskRequest,
+) -> Result<StartMessageMoveTaskResult, Error> {
+    let engine = caller.engine;
+    let rate = request.max_number_of_messages_per_second;
+    let rate = rate.map(|rate| count("MaxNumberOfMessagesPerSecond", rate, RATE_MAX)).transpose()?;
+    let _edit = engine.edit().await?;
+    let source = queue(caller, "SourceArn", &request.source_arn, "sqs:StartMessageMoveTask")?;
+    if !engine.catalog.list::<Queue>(source.arn_prefix()).iter().any(|queue| queue.redrives_to(&source)) {
+        return Err(INVALID_PARAMETER_VALUE.with("Source queue must be configured as a Dead Letter Queue."));
+    }
+    let destination_arn = request.destination_arn.filter(|arn| !arn.is_empty());
+    if let Some(arn) = &destination_arn
+        && queue(caller, "DestinationArn", arn, "sqs:SendMessage")?.attributes.fifo != source.attributes.fifo
+    {
+        return Err(invalid_value(
+            "DestinationArn",
+            arn,
+            "The source and the destination must be the same type of queue.",
+        ));
+    }
+    let id = source.start_move(engine, destination_arn, rate).await?;
+    Ok(StartMessageMoveTaskResult { task_handle: Some(handle(&source, id)) })
+}
+
+pub async fn list(
+    caller: &Caller<'_>,
+    request: ListMessageMoveTasksRequest,
+) -> Result<ListMessageMoveTasksResult, Error> {
+    let max = count("MaxResults", request.max_results.unwrap_or(1), HISTORY_MAX as u32)?;
+    let source = queue(caller, "SourceArn", &request.source_arn, "sqs:ListMessageMoveTasks")?;
+    let tasks = source.move_tasks(caller.engine).await?.into_iter().take(max as usize);
+    let results: Vec<_> = tasks.map(|task| describe(&source, task)).collect();
+    Ok(ListMessageMoveTasksResult { results: (!results.is_empty()).then_some(results) })
+}
+
+fn describe(source: &Queue, task: MoveTask) -> ListMessageMoveTasksResultEntry {
+    let task_handle = (task.status == Status::Running).then(|| handle(source, task.id));
+    let (status, failure_reason) = match task.status {
+        Status::Running => ("RUNNING", None),
+        Status::Completed => ("COMPLETED", None),
+        Status::Cancelled => ("CANCELLED", None),
+        Status::Failed(reason) => ("FAILED", Some(reason)),
+    };
+    ListMessageMoveTasksResultEntry {
+        task_handle,
+        status: Some(status.into()),
+        source_arn: Some(source.arn.to_string()),
+        destination_arn: task.destination_arn,
+        max_number_of_messages_per_second: task.rate.map(|rate| rate as i32),
+        approximate_number_of_messages_moved: Some(task.moved as i64),
+        approximate_number_of_messages_to_move: Some(task.to_move as i64),
+        failure_reason,
+        started_timestamp: Some(task.started_at.0),
+    }
+}
+
+pub async fn cancel(
+    caller: &Caller<'_>,
+    request: CancelMessageMoveTaskRequest,
+) -> Result<CancelMessageMoveTaskResult, Error> {
+    let handle = BASE64_STANDARD.decode(&request.task_handle).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let Handle { task_id, source_arn } =
+        handle.ok_or_else(|| INVALID_PARAMETER_VALUE.with("Value for parameter TaskHandle is invalid."))?;
+    let source = queue(caller, "SourceArn", &source_arn, "sqs:CancelMessageMoveTask")?;
+    let moved = source.cancel_move(caller.engine, task_id).await?;
+    Ok(CancelMessageMoveTaskResult { approximate_number_of_messages_moved: Some(moved as i64) })
+}
