@@ -1,0 +1,154 @@
+//! Lanes of tasks, and transfers between shards.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use queuebridge_shard::*;
+
+use crate::sim::*;
+
+fn enqueue(sim: &Sim, to: QueueAddress, body: &str, fallback: Fallback) -> (ShardId, Effect) {
+    (to.shard, Effect::Enqueue { queue: to.id, message: sim.message(body, Some("group")), fallback })
+}
+
+fn browse_all(sim: &mut Sim, lane: &Lane, take: bool) -> Vec<TaskKey> {
+    let (mut keys, mut from) = (Vec::new(), Some(TaskKey::MIN));
+    while let Some(start) = from {
+        let (range, max) = (start..TaskKey::MAX, sim.rng.usize(1..20));
+        let Reply::Tasks { tasks, next } = sim.call(HOME, Command::Browse { lane: lane.clone(), range, max, take })
+        else {
+            panic!()
+        };
+        keys.extend(tasks.iter().map(|task| task.key));
+        from = next;
+    }
+    keys
+}
+
+/// Random work on one lane, against two sets of keys.
+fn check_lane(seed: u64, lane: Lane) {
+    let lane_bytes = [1, 60, 1 << 20][seed as usize % 3];
+    let mut sim = Sim::new(seed, Limits { lane_bytes, ..Limits::default() });
+    let (mut waiting, mut taken) = (BTreeSet::new(), BTreeSet::new());
+    for id in 0..600 {
+        match sim.rng.u8(..20) {
+            0..8 => {
+                let due = sim.now + seconds(sim.rng.u64(..30)) - seconds(10);
+                let effect = Effect::Schedule { lane: lane.clone(), due, id: Some(id), payload: "ten bytes!".into() };
+                sim.submit(
+                    HOME,
+                    Command::Transfer(vec![Step { source: Source::Outside, effects: vec![(HOME, effect)] }]),
+                );
+                waiting.insert(TaskKey { due, id });
+            }
+            8..11 => {
+                for task in sim.take(HOME, &lane, 3) {
+                    assert!(task.key.due <= sim.now);
+                    assert_eq!(waiting.pop_first(), Some(task.key));
+                    taken.insert(task.key);
+                }
+            }
+            11..16 => {
+                for key in taken.extract_if(.., |_| sim.rng.bool()).collect::<Vec<_>>() {
+                    let finished = sim.rng.u8(..3) > 0;
+                    let source = Source::Task { lane: lane.clone(), key, finished };
+                    assert_eq!(sim.transfer(HOME, source, Vec::new()), Outcome::Applied);
+                    waiting.extend((!finished).then_some(key));
+                }
+            }
+            16 if sim.rng.u8(..4) == 0 => {
+                assert_eq!(browse_all(&mut sim, &lane, true), Vec::from_iter(waiting.iter().copied()));
+                taken.append(&mut waiting);
+            }
+            16 => assert_eq!(browse_all(&mut sim, &lane, false), Vec::from_iter(waiting.union(&taken).copied())),
+            17 if sim.rng.bool() => {
+                sim.commit(HOME);
+                sim.crash(HOME);
+                waiting.append(&mut taken);
+            }
+            _ => {
+                sim.advance(seconds(1));
+                let is_due = waiting.first().is_some_and(|first| first.due <= sim.now) && !matches!(lane, Lane::Log(_));
+                assert!(!is_due || sim.node(HOME).announced.contains(&lane), "due work was not announced");
+            }
+        }
+        while sim.rng.bool() && sim.step_load(HOME) {}
+    }
+    let tasks = (waiting.len() + taken.len()) as u64;
+    let size = sim.call(HOME, Command::MeasureLane(lane.clone()));
+    assert!(matches!(size, Reply::LaneSize(size) if size == LaneSize { tasks, bytes: 10 * tasks }), "{size:?}");
+    sim.call(HOME, Command::DropLane(lane));
+    sim.crash(HOME);
+    sim.settle(HOME);
+    assert_eq!(sim.node(HOME).disk.len(), 1);
+}
+
+#[test]
+fn tasks_are_taken_once_and_in_order() {
+    crate::for_each_seed(90, |seed| check_lane(seed, Lane::Work { kind: "kind".into(), name: "name".into() }));
+}
+
+#[test]
+fn a_log_shows_all_that_it_holds() {
+    crate::for_each_seed(90, |seed| check_lane(seed, Lane::Log("name".into())));
+}
+
+#[test]
+fn a_transfer_between_shards_happens_once_and_in_order_through_crashes() {
+    crate::for_each_seed(50, |seed| {
+        let mut sim = Sim::new(seed, Limits { lane_bytes: 300, ..Limits::default() });
+        let to = sim.create(AWAY, 1, settings(true));
+        let sent: Vec<_> = (0..100).map(|number| number.to_string()).collect();
+        for body in &sent {
+            let effect = enqueue(&sim, to, body, Fallback::Returned);
+            sim.transfer(HOME, Source::Outside, vec![effect]);
+            if sim.rng.u8(..10) == 0 {
+                sim.forward(HOME, AWAY, true);
+            }
+        }
+        sim.forward(HOME, AWAY, true);
+        assert_eq!(bodies(&sim.drain(to)), sent);
+    });
+}
+
+#[test]
+fn a_message_for_a_deleted_queue_bounces_without_blocking_the_outbox() {
+    let mut sim = Sim::new(0, Limits::default());
+    let (source, live) = (sim.create(HOME, 1, settings(false)), sim.create(AWAY, 2, settings(false)));
+    let gone = QueueAddress { shard: AWAY, id: QueueId(3) };
+    let report = Fallback::Report(Bounce { context: "rule".into(), subject: Bytes::from("event") });
+    let effects = vec![
+        enqueue(&sim, gone, "returned", Fallback::Return(source)),
+        enqueue(&sim, gone, "reported", report),
+        enqueue(&sim, live, "delivered", Fallback::Return(source)),
+    ];
+    sim.transfer(HOME, Source::Outside, effects);
+    sim.forward(HOME, AWAY, false);
+    sim.forward(AWAY, HOME, false);
+    assert_eq!(bodies(&sim.drain(live)), ["delivered"]);
+    assert_eq!(bodies(&sim.drain(source)), ["returned"]);
+    let bounce: Bounce = decode(&sim.take(AWAY, &Lane::Bounces, 10)[0].payload).unwrap();
+    assert_eq!((&*bounce.context, &*bounce.subject), (&b"rule"[..], &b"event"[..]));
+}
+
+#[test]
+fn a_move_happens_only_while_its_source_and_destination_are_there() {
+    let mut sim = Sim::new(0, Limits::default());
+    let (from, to) = (sim.create(HOME, 1, settings(false)), sim.create(HOME, 2, settings(false)));
+    sim.call(HOME, Command::Send(from.id, vec![sim.message("order", None)]));
+    let attempt = |sim: &mut Sim, to, meanwhile: Command| {
+        let held = sim.receive(from, Receive { hide: Hide::UntilSettled, ..receive(1, 0) });
+        assert_eq!(held[0].receipt.receive_count, 1);
+        sim.call(HOME, meanwhile);
+        let effect = enqueue(sim, to, "moved", Fallback::Return(from));
+        sim.transfer(
+            HOME,
+            Source::Message { queue: from.id, seq: held[0].receipt.seq, verdict: Verdict::Delete },
+            vec![effect],
+        )
+    };
+    let doomed = sim.create(HOME, 3, settings(false));
+    assert_eq!(attempt(&mut sim, doomed, Command::DeleteQueue(doomed.id)), Outcome::NoSuchQueue);
+    assert_eq!(attempt(&mut sim, to, Command::Purge { queue: from.id, spacing: seconds(0) }), Outcome::SourceGone);
+    assert_eq!(sim.depth(to), Depth::default());
+}
