@@ -28,6 +28,7 @@ use self::groups::Groups;
 pub(crate) use self::paging::Page;
 use self::paging::Paging;
 use self::receive::Receivers;
+use self::upkeep::Expiry;
 use crate::batch::{Batch, Key};
 use crate::cache::Cache;
 use crate::command::{Depth, QueueSettings, Refusal, Sent};
@@ -63,6 +64,9 @@ pub(crate) struct QueueRecord {
     leased_to: Seq,
     /// No message at or above it has a group id.
     grouped_to: Seq,
+    /// From here on, messages lie in the order in which they were sent. Delayed ones and dead letters need not.
+    backdated_to: Seq,
+    latest_sent_at: Timestamp,
     next: Seq,
     /// No deduplication record is below it.
     deduplication_floor: Seq,
@@ -95,8 +99,7 @@ pub(crate) struct Queue {
     attempts: HashMap<DeduplicationKey, (Timestamp, Vec<Option<Seq>>), FixedState>,
     receivers: Receivers,
     paging: Paging,
-    /// No message was sent before this, as far as is known. It is checked when it would expire.
-    oldest: Option<Timestamp>,
+    expiry: Expiry,
 }
 
 impl Queue {
@@ -108,6 +111,8 @@ impl Queue {
             floor: start,
             leased_to: start,
             grouped_to: start,
+            backdated_to: start,
+            latest_sent_at: Timestamp::MIN,
             next: start,
             deduplication_floor: start,
             stored: 0,
@@ -129,7 +134,7 @@ impl Queue {
             attempts: HashMap::default(),
             receivers: Receivers::default(),
             paging: Paging::default(),
-            oldest: (record.stored > 0).then_some(Timestamp::MIN),
+            expiry: Expiry::new(record.stored > 0),
             written: Some(record.clone()),
             record,
         }
@@ -204,7 +209,7 @@ impl Queue {
         if group != GroupKey::NONE {
             self.record.grouped_to = self.record.next;
         }
-        self.note_age(sent_at);
+        self.note_arrival(sent_at);
 
         // A chunk is sorted into groups whole or not at all, so that the cursor never points into one.
         let chunk = self.chunks.open_chunk().unwrap_or(seq);
@@ -218,10 +223,6 @@ impl Queue {
             self.cursor = self.record.next;
         }
         self.chunks.seal_if_full(cx);
-    }
-
-    fn note_age(&mut self, sent_at: Timestamp) {
-        self.oldest = Some(self.oldest.map_or(sent_at, |oldest| oldest.min(sent_at)));
     }
 
     /// Moves a message between lists.

@@ -154,10 +154,13 @@ impl Queue {
             let keys = needs.chunks.iter().map(|first| Kind::Chunk.at(self.record.id, *first)).collect();
             self.request(Page::Bodies(needs.chunks.into_iter().collect()), vec![Read::Get(keys)], cx);
         }
-        if !self.paging.reading_manifests
-            && let Some((page, reads)) =
-                self.upkeep_page(cx).or_else(|| self.parked_page(&needs.groups, cx)).or(self.tail_page(needs.tail, cx))
-        {
+        if self.paging.reading_manifests {
+            return;
+        }
+        // Receivers go before upkeep, and upkeep before reading for its own sake.
+        let needed = self.parked_page(&needs.groups, cx).or_else(|| self.tail_page(needs.tail, cx));
+        let page = needed.or_else(|| self.upkeep_page(cx)).or_else(|| self.tail_page(self.seeks_quiet_tenants(cx), cx));
+        if let Some((page, reads)) = page {
             self.paging.reading_manifests = true;
             self.request(page, reads, cx);
         }
@@ -202,7 +205,7 @@ impl Queue {
     }
 
     fn tail_page(&self, is_needed: bool, cx: &Context) -> Option<(Page, Vec<Read>)> {
-        (self.has_tail(cx.now) && (is_needed || self.seeks_quiet_tenants(cx))).then(|| {
+        (is_needed && self.has_tail(cx.now)).then(|| {
             let span = Span { range: self.cursor..self.record.next, max: cx.window.div_ceil(CHUNK_MESSAGES_MAX) };
             let reads = vec![self.read_manifests(&span)];
             (Page::Tail(span), reads)

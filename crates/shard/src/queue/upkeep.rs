@@ -17,7 +17,35 @@ const COMPACTION_CHUNKS: usize = 32;
 /// Expiry runs this late, so that it frees many messages at once. No receive gets an expired message meanwhile.
 const EXPIRY_LAG: Duration = Duration::from_secs(1);
 
+/// A sweep reads manifests from the floor, until it meets a survivor that nothing older can follow.
+pub(super) struct Expiry {
+    /// No message was sent before this, as far as is known. A sweep starts when it would expire.
+    oldest: Option<Timestamp>,
+    /// Where the sweep under way goes on.
+    resume_from: Option<Seq>,
+    /// Pages of the latest sweep from its first survivor on. The next sweep waits longer for each.
+    pages_with_survivors: u32,
+}
+
+impl Expiry {
+    pub fn new(has_messages: bool) -> Self {
+        Self { oldest: has_messages.then_some(Timestamp::MIN), resume_from: None, pages_with_survivors: 0 }
+    }
+
+    fn note(&mut self, sent_at: Timestamp) {
+        self.oldest = Some(self.oldest.map_or(sent_at, |oldest| oldest.min(sent_at)));
+    }
+}
+
 impl Queue {
+    pub(super) fn note_arrival(&mut self, sent_at: Timestamp) {
+        self.expiry.note(sent_at);
+        if sent_at + EXPIRY_LAG < self.record.latest_sent_at {
+            self.record.backdated_to = self.record.next;
+        }
+        self.record.latest_sent_at = self.record.latest_sent_at.max(sent_at);
+    }
+
     pub(super) fn has_expired(&self, entry: &Entry, cx: &Context) -> bool {
         self.expiry_of(entry.sent_at, cx) <= cx.now
     }
@@ -27,7 +55,8 @@ impl Queue {
     }
 
     fn expiry_due(&self, cx: &Context) -> Option<Timestamp> {
-        self.oldest.map(|oldest| self.expiry_of(oldest, cx) + EXPIRY_LAG)
+        let lag = EXPIRY_LAG * self.expiry.pages_with_survivors.max(1);
+        self.expiry.oldest.map(|oldest| self.expiry_of(oldest, cx) + lag)
     }
 
     /// While manifests are being read, the end of that load is the next chance.
@@ -37,9 +66,11 @@ impl Queue {
     }
 
     pub(super) fn upkeep_page(&mut self, cx: &Context) -> Option<(Page, Vec<Read>)> {
-        if self.expiry_due(cx).is_some_and(|due| due <= cx.now) {
-            self.oldest = None;
-            let span = Span { range: self.record.floor..self.record.next, max: EXPIRY_CHUNKS };
+        if self.expiry.resume_from.is_none() && self.expiry_due(cx).is_some_and(|due| due <= cx.now) {
+            self.expiry = Expiry { resume_from: Some(self.record.floor), ..Expiry::new(false) };
+        }
+        if let Some(from) = self.expiry.resume_from.take() {
+            let span = Span { range: from..self.record.next, max: EXPIRY_CHUNKS };
             let reads = vec![self.read_manifests(&span)];
             return Some((Page::Expired(span), reads));
         }
@@ -56,15 +87,19 @@ impl Queue {
                 if self.has_expired(&entry, cx) {
                     self.remove(seq, &entry);
                 } else {
-                    self.note_age(entry.sent_at);
+                    self.expiry.note(entry.sent_at);
                     first_survivor.get_or_insert(first);
                 }
             }
         }
-        if first_survivor.is_none() && end < span.range.end {
-            self.oldest = Some(Timestamp::MIN);
+        if self.expiry.pages_with_survivors == 0 {
+            self.skip_to(first_survivor.unwrap_or(end));
         }
-        self.skip_to(first_survivor.unwrap_or(end));
+        if first_survivor.is_some() || self.expiry.pages_with_survivors > 0 {
+            self.expiry.pages_with_survivors += 1;
+        }
+        let older_may_follow = first_survivor.is_none() || span.range.start < self.record.backdated_to;
+        self.expiry.resume_from = Some(end).filter(|end| older_may_follow && *end < span.range.end);
         Ok(())
     }
 

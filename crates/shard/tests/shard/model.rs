@@ -10,6 +10,7 @@ use queuebridge_shard::*;
 use crate::sim::*;
 
 const STEPS: usize = 400;
+const TICK_SECONDS: u64 = 6;
 const DEDUPLICATION_WINDOW: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
@@ -24,7 +25,7 @@ struct Modelled {
     held: bool,
 }
 
-/// Time moves in even seconds and retention is odd, so the second by which expiry lags never shows.
+/// Time moves in ticks and retention ends early in a tick, so the seconds by which expiry lags never show.
 struct Test {
     sim: Sim,
     queue: QueueAddress,
@@ -52,7 +53,7 @@ impl Test {
             dead_letter_queue: sim.create(rng.choice([HOME, AWAY]).unwrap(), 2, settings(fifo)),
             source_arn: "source".into(),
         });
-        let settings = QueueSettings { retention: seconds(rng.choice([61, 301, 9001]).unwrap()), ..settings(fifo) };
+        let settings = QueueSettings { retention: seconds(rng.choice([181, 901, 9001]).unwrap()), ..settings(fifo) };
         let (queue, groups) = (sim.create(HOME, 1, settings), rng.choice([1, 2, 6, 50]).unwrap());
         let (messages, deduplication, receipts, holds) = Default::default();
         Self {
@@ -123,7 +124,7 @@ impl Test {
             self.sent += 1;
             let body = format!("{}{}", self.sent, ".".repeat(rng.usize(..60)));
             let group = (fifo || (self.groups > 1 && rng.bool())).then(|| rng.u32(..self.groups).to_string());
-            let delay = (!fifo && rng.u8(..6) == 0).then(|| seconds(2 * rng.u64(..10)));
+            let delay = (!fifo && rng.u8(..6) == 0).then(|| seconds(TICK_SECONDS * rng.u64(..10)));
             let key = if rng.u8(..8) == 0 { rng.u32(..5) } else { 5 + self.sent as u32 };
             let deduplication = fifo.then(|| DeduplicationKey::of("", &key.to_string()));
             batch.push(NewMessage { delay, deduplication, ..self.sim.message(&body, group.as_deref()) });
@@ -153,8 +154,8 @@ impl Test {
 
     fn receive(&mut self) {
         let rng = &mut self.sim.rng;
-        let (max, timeout, hold) = (rng.usize(1..=10), 2 * rng.u64(..20), rng.u8(..4) == 0);
-        let mut request = Receive { redrive: self.redrive.clone(), ..receive(max, timeout.max(2)) };
+        let (max, timeout, hold) = (rng.usize(1..=10), TICK_SECONDS * rng.u64(1..20), rng.u8(..4) == 0);
+        let mut request = Receive { redrive: self.redrive.clone(), ..receive(max, timeout) };
         if hold {
             request.hide = Hide::UntilSettled;
         }
@@ -178,7 +179,7 @@ impl Test {
                 self.holds.push(message);
             } else {
                 modelled.receives += 1;
-                modelled.visible_at = Some(self.sim.now + seconds(timeout.max(2)));
+                modelled.visible_at = Some(self.sim.now + seconds(timeout));
                 self.receipts.push((modelled.body.clone(), message.receipt));
             }
         }
@@ -227,7 +228,7 @@ impl Test {
 
     fn change_visibility(&mut self) {
         let Some((receipt, found)) = self.pick_receipt() else { return };
-        let timeout = seconds(2 * self.sim.rng.u64(..3));
+        let timeout = seconds(TICK_SECONDS * self.sim.rng.u64(..3));
         let expected = match found {
             Some((index, _)) if self.messages[index].held => return,
             Some((index, true)) => {
@@ -243,7 +244,7 @@ impl Test {
     fn settle_holds(&mut self) {
         let mut steps = Vec::new();
         for message in std::mem::take(&mut self.holds) {
-            let retry = Verdict::Retry { visible_at: self.sim.now + seconds(2 * self.sim.rng.u64(..5)) };
+            let retry = Verdict::Retry { visible_at: self.sim.now + seconds(TICK_SECONDS * self.sim.rng.u64(..5)) };
             let verdict = self.sim.rng.choice([Verdict::Delete, Verdict::Delete, Verdict::Release, retry]).unwrap();
             let source = Source::Message { queue: self.queue.id, seq: message.receipt.seq, verdict };
             steps.push(Step { source, effects: Vec::new() });
@@ -262,7 +263,7 @@ impl Test {
     }
 
     fn pass_time(&mut self) {
-        self.sim.now = self.sim.now + seconds(self.sim.rng.choice([2, 2, 4, 12, 40]).unwrap());
+        self.sim.now = self.sim.now + seconds(TICK_SECONDS * self.sim.rng.choice([1, 1, 2, 6, 20]).unwrap());
         self.messages.retain(|message| message.sent_at + self.settings.retention > self.sim.now);
         self.maybe_settle();
     }
@@ -291,7 +292,7 @@ impl Test {
     }
 
     fn configure(&mut self) {
-        self.settings.delay = seconds(self.sim.rng.choice([0, 0, 4, 30]).unwrap());
+        self.settings.delay = seconds(self.sim.rng.choice([0, 0, 12, 90]).unwrap());
         self.sim.submit(HOME, Command::Configure(self.queue.id, self.settings));
     }
 
@@ -319,7 +320,7 @@ impl Test {
     /// All that the model still has can be received, and then nothing is left on disk but counters.
     fn finish(mut self) {
         self.crash();
-        self.sim.now = self.sim.now + seconds(40);
+        self.sim.now = self.sim.now + seconds(20 * TICK_SECONDS);
         self.pass_time();
         self.check_depth();
         let mut left: Vec<_> = bodies(&self.sim.drain(self.queue)).into_iter().map(String::from).collect();

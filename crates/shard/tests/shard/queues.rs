@@ -130,6 +130,18 @@ fn expiry_purge_and_deletion_free_the_disk() {
 }
 
 #[test]
+fn an_old_message_expires_behind_any_number_of_young_ones() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 5000, |_| None);
+    let old = NewMessage { sent_at: START - settings(false).retention + seconds(60), ..sim.message("old", None) };
+    sim.call(HOME, Command::Send(queue.id, vec![old]));
+    sim.crash(HOME);
+    sim.settle(HOME);
+    sim.advance(seconds(70));
+    assert_eq!(sim.depth(queue).visible, 5000);
+}
+
+#[test]
 fn nothing_expires_while_retention_is_paused() {
     let (mut sim, queue) = with_queue(false);
     fill(&mut sim, queue, 2, |_| None);
