@@ -26,10 +26,11 @@ use crate::settings::Limits;
 
 /// The largest message, and the largest batch (AWS's limit).
 pub const MESSAGE_BYTES_MAX: u32 = 1 << 20;
+pub const KEY_REUSE_SECONDS_DEFAULT: u32 = 300;
 const RETENTION_SECONDS_DEFAULT: u32 = 4 * 24 * 3600;
 const VISIBILITY_SECONDS_DEFAULT: u32 = 30;
-/// Sequence numbers have twenty digits, as on AWS, so they sort alike as numbers and as text.
-const SEQUENCE_NUMBER_BASE: u128 = 10u128.pow(19);
+/// Sequence numbers start in the range of AWS's, so a program that reads them into 64 bits fails here too.
+const SEQUENCE_NUMBER_BASE: u128 = 18_849_496_460_467_696_128;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queue {
@@ -64,7 +65,7 @@ pub struct Attributes {
     pub redrive_allow_policy: Option<RedriveAllowPolicy>,
     pub managed_encryption: bool,
     pub kms_key_id: Option<String>,
-    pub kms_key_reuse_seconds: Option<u32>,
+    pub kms_key_reuse_seconds: u32,
 }
 
 impl Attributes {
@@ -84,7 +85,7 @@ impl Attributes {
             redrive_allow_policy: None,
             managed_encryption: true,
             kms_key_id: None,
-            kms_key_reuse_seconds: None,
+            kms_key_reuse_seconds: KEY_REUSE_SECONDS_DEFAULT,
         }
     }
 }
@@ -166,9 +167,7 @@ impl Queue {
             allowed.redrive_permission == RedrivePermission::AllowAll
                 || allowed.source_queue_arns.iter().flatten().any(|arn| **arn == *self.arn)
         });
-        if target.arn == self.arn {
-            Err("A queue cannot be its own dead-letter queue.")
-        } else if target.attributes.fifo != self.attributes.fifo {
+        if target.attributes.fifo != self.attributes.fifo {
             Err("Dead-letter queue must be same type of queue as the source.")
         } else if !is_allowed {
             Err("The RedriveAllowPolicy of the dead-letter queue does not allow this source queue.")

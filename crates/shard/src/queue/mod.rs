@@ -248,9 +248,9 @@ impl Queue {
         });
     }
 
-    /// A standard queue puts a message that comes back behind those already waiting, so it cannot hold them up.
-    fn make_ready(&mut self, seq: Seq, now: Timestamp) {
-        self.place(seq, Place::Ready { rank: if self.fifo() { Timestamp::MIN } else { now } });
+    /// A standard queue hands out first the message that has waited `since` the earliest time.
+    fn make_ready(&mut self, seq: Seq, since: Timestamp) {
+        self.place(seq, Place::Ready { rank: if self.fifo() { Timestamp::MIN } else { since } });
     }
 
     fn remove(&mut self, seq: Seq, entry: &Entry) {
@@ -263,7 +263,9 @@ impl Queue {
     /// Ends the visibility timeouts and FIFO delays that have run out.
     pub fn advance(&mut self, now: Timestamp) {
         while let Some(&(_, seq)) = self.hidden.first().filter(|(until, _)| *until <= now) {
-            self.make_ready(seq, now);
+            // Behind those that were waiting when it was received, so it cannot hold them up; ahead of later ones.
+            let lease = self.chunks.entry(seq).and_then(|entry| entry.lease);
+            self.make_ready(seq, lease.map_or(now, |lease| lease.received_at));
         }
         self.groups.wake(now);
     }

@@ -183,7 +183,9 @@ impl Queue {
                 Upcoming::Delayed(group, until) => plan.sleepers.push((group, until)),
                 Upcoming::Message { seq, entry, .. } if self.has_expired(entry, cx) => plan.spent.push(seq),
                 Upcoming::Message { chunk, seq, entry } if self.chunks.message(chunk, seq, &cx.cache).is_some() => {
-                    if receive.redrive.as_ref().is_some_and(|policy| entry.receive_count >= policy.max_receive_count) {
+                    // As on AWS, a dead letter is delivered here before it moves on, so a ring of policies cannot spin.
+                    let redrive = receive.redrive.as_ref().filter(|_| entry.lease.is_some());
+                    if redrive.is_some_and(|policy| entry.receive_count >= policy.max_receive_count) {
                         plan.spent.push(seq);
                         continue;
                     }

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use engine::queues::{
-    Attributes, MESSAGE_BYTES_MAX, Queue, RedriveAllowPolicy, RedrivePermission, RedrivePolicy, invalid_value,
+    Attributes, KEY_REUSE_SECONDS_DEFAULT, MESSAGE_BYTES_MAX, Queue, RedriveAllowPolicy, RedrivePermission,
+    RedrivePolicy, invalid_value,
 };
 use engine::{Engine, Limits, PolicyDocument};
 use serde::Deserialize;
@@ -20,10 +21,8 @@ use super::{VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX};
 const MESSAGE_BYTES_MIN: u32 = 1024;
 const RETENTION_SECONDS_MIN: u32 = 60;
 const KEY_REUSE_SECONDS: RangeInclusive<u32> = 60..=86_400;
-const KEY_REUSE_SECONDS_DEFAULT: u32 = 300;
 const KEY_ID_BYTES_MAX: usize = 2048;
 const RECEIVE_COUNTS: RangeInclusive<u32> = 1..=1000;
-const RECEIVE_COUNT_DEFAULT: u32 = 10;
 const SOURCE_QUEUES_MAX: usize = 10;
 const POLICY_BYTES_MAX: usize = 8192;
 const POLICY_STATEMENTS_MAX: usize = 20;
@@ -54,7 +53,8 @@ pub fn read(queue: &Queue, depth: Depth) -> [(&'static str, Option<String>); 21]
     let redrive = set.redrive_policy.as_ref().map(|RedrivePolicy { dead_letter_arn, max_receive_count }| {
         json!({ "deadLetterTargetArn": dead_letter_arn, "maxReceiveCount": max_receive_count })
     });
-    let key_reuse = set.kms_key_reuse_seconds.or(set.kms_key_id.as_ref().map(|_| KEY_REUSE_SECONDS_DEFAULT));
+    let key_reuse = Some(set.kms_key_reuse_seconds)
+        .filter(|seconds| set.kms_key_id.is_some() || *seconds != KEY_REUSE_SECONDS_DEFAULT);
     [
         ("ApproximateNumberOfMessages", text(depth.visible)),
         ("ApproximateNumberOfMessagesDelayed", text(depth.delayed)),
@@ -124,7 +124,7 @@ fn set(attributes: &mut Attributes, name: &str, value: &str, limits: &Limits) ->
         "Policy" => attributes.policy = present.map(policy).transpose()?,
         "RedrivePolicy" => attributes.redrive_policy = present.map(redrive_policy).transpose()?,
         "RedriveAllowPolicy" => attributes.redrive_allow_policy = present.map(redrive_allow_policy).transpose()?,
-        "KmsDataKeyReusePeriodSeconds" => attributes.kms_key_reuse_seconds = Some(number(KEY_REUSE_SECONDS)?),
+        "KmsDataKeyReusePeriodSeconds" => attributes.kms_key_reuse_seconds = number(KEY_REUSE_SECONDS)?,
         "KmsMasterKeyId" if value.len() > KEY_ID_BYTES_MAX => return Err(invalid(name)),
         "KmsMasterKeyId" => {
             attributes.kms_key_id = present.map(String::from);
@@ -152,11 +152,11 @@ fn redrive_policy(text: &str) -> Result<RedrivePolicy, Error> {
     #[serde(rename_all = "camelCase", deny_unknown_fields)]
     struct Given {
         dead_letter_target_arn: String,
-        max_receive_count: Option<Value>,
+        max_receive_count: Value,
     }
     let refuse = |reason: String| invalid_value("RedrivePolicy", text, reason);
     let given: Given = serde_json::from_str(text).map_err(|error| refuse(format!("{error}.")))?;
-    let count = given.max_receive_count.unwrap_or(RECEIVE_COUNT_DEFAULT.into());
+    let count = given.max_receive_count;
     let count = count.as_str().map_or_else(|| count.to_string(), String::from);
     let max_receive_count = count.parse().ok().filter(|count| RECEIVE_COUNTS.contains(count)).ok_or_else(|| {
         let (min, max) = RECEIVE_COUNTS.into_inner();
