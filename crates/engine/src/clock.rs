@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use shard::Timestamp;
 use tokio::sync::Notify;
 
@@ -22,6 +23,8 @@ struct State {
     moved: Notify,
     busy: AtomicUsize,
     idle: Notify,
+    /// When resting work goes on. The test clock stops at each of these.
+    alarms: Mutex<Vec<Timestamp>>,
 }
 
 /// Work that the test clock lets finish before it moves on.
@@ -40,6 +43,7 @@ impl Clock {
             moved: Notify::new(),
             busy: 0.into(),
             idle: Notify::new(),
+            alarms: Mutex::default(),
         }))
     }
 
@@ -99,15 +103,41 @@ impl Clock {
         Busy(self.clone())
     }
 
+    pub(crate) fn next_alarm(&self) -> Option<Timestamp> {
+        self.0.alarms.lock().iter().min().copied()
+    }
+
     /// Waits until no commit, load or task is under way.
     pub(crate) async fn idle(&self) {
         loop {
             let idle = self.0.idle.notified();
-            if self.0.busy.load(SeqCst) == 0 {
+            // Work is busy again before its alarm goes, so alarms are read first.
+            if self.next_alarm().is_none_or(|alarm| alarm > self.now()) && self.0.busy.load(SeqCst) == 0 {
                 return;
             }
             idle.await;
         }
+    }
+}
+
+impl Busy {
+    /// Sleeps in the server's time. The test clock may move on meanwhile, but not past `time`.
+    pub(crate) async fn rest_until(&self, time: Timestamp) {
+        self.0.0.alarms.lock().push(time);
+        let _alarm = Alarm(&self.0, time);
+        // Gives up this work's count, which the alarm takes back.
+        drop(Self(self.0.clone()));
+        self.0.sleep_until(time).await;
+    }
+}
+
+struct Alarm<'a>(&'a Clock, Timestamp);
+
+impl Drop for Alarm<'_> {
+    fn drop(&mut self) {
+        self.0.0.busy.fetch_add(1, SeqCst);
+        let mut alarms = self.0.0.alarms.lock();
+        alarms.iter().position(|time| *time == self.1).map(|own| alarms.swap_remove(own));
     }
 }
 

@@ -19,6 +19,8 @@ use tokio_util::task::TaskTracker;
 use crate::buses::Bus;
 use crate::catalog::{Catalog, Definition};
 use crate::clock::Clock;
+use crate::delivery::{Deliveries, undelivered};
+use crate::destinations::{ApiDestination, Connection};
 use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
 use crate::lanes;
@@ -81,6 +83,7 @@ pub struct Engine {
     pub client: Client,
     pub remotes: Remotes,
     pub functions: Functions,
+    pub(crate) deliveries: Deliveries,
     shards: Vec<Arc<Driver>>,
     committers: Mutex<Vec<JoinHandle<()>>>,
     pub(crate) halt: Halt,
@@ -110,6 +113,7 @@ impl Engine {
             receipts: Receipts::new(identity.receipt_key),
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
+            deliveries: Deliveries::new(&settings.limits),
             settings,
             clock,
             catalog,
@@ -142,10 +146,12 @@ impl Engine {
             self.committers.lock().push(committer.start()?);
         }
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
-        let kinds: Vec<Box<dyn FnOnce()>> = vec![self.load::<Bus>()?];
+        let kinds: Vec<Box<dyn FnOnce()>> =
+            vec![self.load::<Connection>()?, self.load::<ApiDestination>()?, self.load::<Bus>()?];
         kinds.into_iter().for_each(|announce| announce());
         let engine = self.clone();
         self.spawn(async move { _ = moves::forget_orphans(&engine).await });
+        self.spawn(undelivered::expire(self.clone()));
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
     }
@@ -206,7 +212,8 @@ impl Engine {
             self.shards.iter().for_each(|shard| shard.nudge());
             self.clock.idle().await;
             let now = self.clock.now();
-            match self.shards.iter().filter_map(|shard| shard.deadline()).filter(|due| *due <= end).min() {
+            let timers = self.shards.iter().filter_map(|shard| shard.deadline()).chain(self.clock.next_alarm());
+            match timers.filter(|due| *due <= end).min() {
                 _ if self.stopping().is_cancelled() => return,
                 Some(due) => self.clock.raise_to(due),
                 None if now < end => self.clock.raise_to(end),

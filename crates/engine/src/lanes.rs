@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shard::{Lane, ShardId, Task};
 use tokio::sync::mpsc;
 
+use crate::delivery;
 use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
 use crate::engine::Engine;
 use crate::queues::moves;
@@ -18,6 +19,10 @@ pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::Unbounded
         match due.lane.clone() {
             Lane::Outbox(to) => engine.spawn(forward(shared, due, to)),
             Lane::Work { kind, .. } if *kind == *moves::LANE_KIND => engine.spawn(moves::run(shared, due)),
+            Lane::Bounces => engine.spawn(delivery::run_bounces(shared, due)),
+            Lane::Work { kind, name } if *kind == *delivery::LANE_KIND => {
+                engine.spawn(delivery::run(shared, due, name))
+            }
             lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
         }
     }

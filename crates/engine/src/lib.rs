@@ -4,6 +4,8 @@
 pub mod buses;
 mod catalog;
 mod clock;
+pub mod delivery;
+pub mod destinations;
 mod driver;
 mod engine;
 pub mod functions;
@@ -11,6 +13,7 @@ mod lanes;
 mod policy;
 pub mod queues;
 mod settings;
+pub mod targets;
 
 pub use catalog::{Catalog, Definition, Edit};
 pub use clock::Clock;

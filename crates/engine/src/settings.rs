@@ -1,9 +1,10 @@
 //! What the operator chooses when the server starts.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU8;
+use std::num::{NonZeroU8, NonZeroU32, NonZeroUsize};
 
 use outbound::client::AddressPolicy;
+use outbound::destination::TIMEOUT_DEFAULT;
 use outbound::remote::RemoteConfig;
 use serde::Deserialize;
 use store::Location;
@@ -48,6 +49,12 @@ pub struct Limits {
     pub delay_seconds: u32,
     /// The longest `MessageRetentionPeriod`.
     pub retention_seconds: u32,
+    /// How long an API destination, or its token endpoint, has to answer.
+    pub destination_timeout_seconds: NonZeroU32,
+    /// Calls that rules may have under way to one target (ours).
+    pub calls_per_target: NonZeroUsize,
+    /// The same for all targets together (ours). Each target may always have one.
+    pub calls: NonZeroUsize,
 }
 
 impl Default for Limits {
@@ -57,6 +64,9 @@ impl Default for Limits {
             purge_interval_seconds: 60,
             delay_seconds: 900,
             retention_seconds: 14 * 24 * 3600,
+            destination_timeout_seconds: const { NonZeroU32::new(TIMEOUT_DEFAULT.as_secs() as u32).unwrap() },
+            calls_per_target: const { NonZeroUsize::new(128).unwrap() },
+            calls: const { NonZeroUsize::new(512).unwrap() },
         }
     }
 }

@@ -47,6 +47,11 @@ impl Destination {
         Ok(Self { endpoint: Endpoint::parse(endpoint)?, method, connection, timeout })
     }
 
+    /// Fails as [`new`](Self::new) would.
+    pub fn check_endpoint(endpoint: &str) -> Result<(), Failure> {
+        Endpoint::parse(endpoint).map(drop)
+    }
+
     /// Makes one attempt. `GET` and `HEAD` send no body.
     pub async fn invoke(&self, client: &Client, body: Bytes, target: &TargetParameters) -> Result<Answer, Failure> {
         let mut request = self.request(body, target)?;

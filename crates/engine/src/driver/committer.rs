@@ -23,10 +23,15 @@ pub(crate) struct DueLane {
     pub driver: Arc<Driver>,
     pub lane: Lane,
     incarnation: u64,
-    _busy: Busy,
+    busy: Busy,
 }
 
 impl DueLane {
+    /// Leaves the due tasks where they are until `time`, or until the engine stops.
+    pub async fn rest_until(&self, time: shard::Timestamp) {
+        self.driver.halt.stopping.run_until_cancelled(self.busy.rest_until(time)).await;
+    }
+
     /// Up to `max` due tasks, or `None` when it is time to stop.
     pub async fn take(&self, max: usize) -> Option<Vec<Taken>> {
         if self.driver.halt.stopping.is_cancelled() {
@@ -144,7 +149,7 @@ impl Committer {
             for output in batch.outputs {
                 if let Output::Due(lane) = output {
                     let (driver, incarnation) = (self.driver.clone(), tenure.incarnation);
-                    _ = self.due.send(DueLane { _busy: driver.clock.busy(), driver, lane, incarnation });
+                    _ = self.due.send(DueLane { busy: driver.clock.busy(), driver, lane, incarnation });
                 }
             }
             batch.loads.into_iter().for_each(|load| self.start_load(load, tenure));

@@ -6,7 +6,7 @@ use std::fmt;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::invalid;
@@ -19,7 +19,7 @@ const DROPPED_HEADERS: &str = "a-im accept-charset accept-datetime accept-encodi
     range referer te trailer transfer-encoding upgrade user-agent via warning";
 
 /// A parameter of a connection.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameter {
     pub key: String,
     pub value: String,
@@ -34,7 +34,7 @@ impl fmt::Debug for Parameter {
 }
 
 /// A connection's `InvocationHttpParameters` or `OAuthHttpParameters`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HttpParameters {
     pub headers: Vec<Parameter>,
     pub query: Vec<Parameter>,

@@ -1,0 +1,84 @@
+//! What follows a failed attempt: a retry, a dead letter, or a place in the undelivered list.
+
+use outbound::failure::{ErrorCode, Failure};
+use shard::Bounce;
+
+use super::job::{Cause, Job};
+use super::retry::{Exhausted, Next, Progress, RetryPolicy};
+use super::route::Route;
+use super::{bounces, undelivered};
+use crate::driver::Effects;
+use crate::engine::Engine;
+use crate::targets::{CallFailure, Entry, Service, Target};
+
+impl Route {
+    /// The target, or for a dead letter its queue.
+    pub(super) fn destination(&self, job: &Job) -> &Target {
+        self.dead_letter_queue.as_ref().filter(|_| job.cause.is_some()).unwrap_or(&self.target)
+    }
+
+    pub(super) fn fail(&self, engine: &Engine, mut job: Job, failure: CallFailure, effects: &mut Effects) {
+        let service = if job.cause.is_some() { Service::Events } else { self.actor().service };
+        match job.progress.fail(failure, service, engine.clock.now(), fastrand::f64()) {
+            Next::Wait(due) => job.schedule(engine, &self.destination(&job).config().arn, due, effects),
+            Next::GiveUp(exhausted) => self.give_up(engine, job, exhausted, effects),
+        }
+    }
+
+    pub(super) fn give_up(&self, engine: &Engine, mut job: Job, exhausted: Option<Exhausted>, effects: &mut Effects) {
+        let last = job.progress.last_failure.take().unwrap_or_else(|| {
+            let message = "The event grew too old while it waited for its first attempt.";
+            Failure::transient(ErrorCode::Throttling, message).into()
+        });
+        if let Some(cause) = job.cause.take() {
+            return undelivered::keep(engine, self, &job, cause, Some(last.failure), effects);
+        }
+        let cause = Cause { last, retries: job.progress.attempts.saturating_sub(1), exhausted };
+        match &self.dead_letter_queue {
+            None => undelivered::keep(engine, self, &job, cause, None, effects),
+            Some(queue) if queue.is_remote() => {
+                let now = engine.clock.now();
+                let job = Job { progress: Progress::new(RetryPolicy::default(), now), cause: Some(cause), ..job };
+                job.schedule(engine, &queue.config().arn, now, effects);
+            }
+            Some(queue) => {
+                let bounce = |_: &_| Bounce {
+                    context: bounces::dead_letter_context(),
+                    subject: Job { cause: Some(cause.clone()), ..job.clone() }.encode(),
+                };
+                if let Err(refusal) = queue.stage_or_bounce(engine, &self.dead_letter(&job, &cause), bounce, effects) {
+                    undelivered::keep(engine, self, &job, cause, Some(refusal), effects);
+                }
+            }
+        }
+    }
+
+    /// The body is the event as it arrived, whatever the target was to be given.
+    pub(super) fn dead_letter<'a>(&self, job: &Job<'a>, cause: &Cause) -> Entry<'a> {
+        let Failure { code, message, .. } = &cause.last.failure;
+        let attributes = match self.actor().service {
+            Service::Events | Service::Pipes => {
+                let mut attributes = vec![("ERROR_CODE", code.to_string()), ("ERROR_MESSAGE", message.clone())];
+                attributes.extend(cause.exhausted.map(|limit| ("EXHAUSTED_RETRY_CONDITION", limit.as_str().into())));
+                attributes.extend([
+                    ("RETRY_ATTEMPTS", cause.retries.to_string()),
+                    ("RULE_ARN", self.actor().source_arn.clone()),
+                    ("TARGET_ARN", self.target.config().arn.clone()),
+                ]);
+                attributes
+            }
+            Service::Lambda => {
+                // The status that a synchronous Invoke would have answered with.
+                let status = match code {
+                    _ if cause.last.is_function_error => 200,
+                    ErrorCode::Throttling => 429,
+                    ErrorCode::NoResource => 404,
+                    _ => 500,
+                };
+                let request_id = job.request_id.to_string();
+                vec![("ErrorCode", status.to_string()), ("ErrorMessage", message.clone()), ("RequestID", request_id)]
+            }
+        };
+        Entry { payload: job.parcel.text.into(), attributes, trace_header: job.parcel.trace_header, ..Entry::default() }
+    }
+}

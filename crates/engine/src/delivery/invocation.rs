@@ -1,0 +1,47 @@
+//! Asynchronous invocations: deliveries that Lambda makes to a function on that function's own behalf.
+
+use uuid::Uuid;
+
+use super::job::{Job, Parcel};
+use super::retry::RetryPolicy;
+use super::route::{Route, RouteConfig};
+use crate::driver::Effects;
+use crate::engine::Engine;
+use crate::functions::Function;
+use crate::targets::{Actor, CallFailure, Kind, Service, TargetConfig};
+
+/// The route of a function's queued events. `arn` is the function's as it was called, with any qualifier.
+pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
+    let actor = Actor { service: Service::Lambda, source_arn: arn.into(), role_arn: function.role.clone() };
+    let config = RouteConfig {
+        retry: RetryPolicy { maximum_retries: function.retry_attempts(), maximum_age: function.maximum_event_age() },
+        dead_letter_arn: function.dead_letter_arn.clone().filter(|arn| Kind::parse(arn).is_ok()),
+        ..RouteConfig::new(TargetConfig::new(arn, actor))
+    };
+    Route::new(engine, config).expect("a function's ARN is a target")
+}
+
+impl Engine {
+    /// Queues `payload` for `function`, which was found under `arn`. The caller has checked its own permission.
+    pub fn invoke_later(&self, function: &Function, arn: &str, payload: &str, request_id: Uuid, effects: &mut Effects) {
+        let route = route(self, function, arn);
+        let job = Job { request_id, ..route.job(Parcel::new(request_id.to_string(), payload, self.clock.now())) };
+        route.schedule(self, &job, effects);
+    }
+}
+
+/// A function that ran and failed has accepted the event, so the retries are Lambda's from here on.
+pub(super) fn take_over(
+    engine: &Engine,
+    route: &Route,
+    job: Job,
+    payload: &str,
+    error: CallFailure,
+    effects: &mut Effects,
+) {
+    let arn = &route.target.config().arn;
+    let Some(function) = engine.function(arn) else { return route.fail(engine, job, error, effects) };
+    let own = self::route(engine, &function, arn);
+    let parcel = Parcel { text: payload, arrived: engine.clock.now(), ..job.parcel };
+    own.fail(engine, Job { request_id: job.request_id, ..own.job(parcel) }, error, effects);
+}

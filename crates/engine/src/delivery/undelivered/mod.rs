@@ -1,0 +1,148 @@
+//! The undelivered list: events that AWS would have dropped, kept with their cause until they are redriven or expire.
+
+mod expiry;
+mod record;
+
+use std::ops::Range;
+
+use outbound::failure::{ErrorCode, Failure};
+use serde::{Deserialize, Serialize};
+use shard::{Effect, Lane, TaskKey};
+
+pub(crate) use self::expiry::run as expire;
+use self::record::Record;
+pub use self::record::{Filter, Undelivered};
+use super::job::{Cause, Job, Parcel};
+use super::route::Route;
+use super::runner::Routes;
+use crate::buses::{Event, PutError};
+use crate::driver::{Effects, Settlement, Unavailable};
+use crate::engine::Engine;
+use crate::targets::{Kind, Target};
+
+/// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
+const PAGE_RECORDS: usize = 500;
+const REDRIVE_HINT: &str = "It is kept: see `queuebridge undelivered list` and `queuebridge undelivered redrive`.";
+
+fn lane() -> Lane {
+    Lane::Log("undelivered".into())
+}
+
+fn add(engine: &Engine, record: &Record, effects: &mut Effects) {
+    let effect = Effect::Schedule { lane: lane(), due: engine.clock.now(), id: None, payload: shard::encode(record) };
+    effects.push((engine.home_shard().id(), effect));
+}
+
+/// `refusal` is the dead-letter queue's, if the route has one.
+pub(super) fn keep(
+    engine: &Engine,
+    route: &Route,
+    job: &Job,
+    cause: Cause,
+    refusal: Option<Failure>,
+    effects: &mut Effects,
+) {
+    let (source, target, failure) = (&route.actor().source_arn, &route.target.config().arn, &cause.last.failure);
+    let kind = (source, target, failure.code, refusal.as_ref().map(|refusal| refusal.code));
+    if engine.deliveries.is_first_of_kind(kind, engine.clock.now()) {
+        let dead_letter = route.dead_letter_queue.as_ref().zip(refusal.as_ref()).map(|(queue, refusal)| {
+            format!(" Its dead-letter queue did not take it either: {}", explain(queue, refusal))
+        });
+        let (why, dead_letter) = (explain(&route.target, failure), dead_letter.unwrap_or_default());
+        tracing::warn!("an event of {source} did not reach {target:?}: {why}{dead_letter} {REDRIVE_HINT}");
+    }
+    add(engine, &Record::Failed { route: job.route, parcel: job.parcel.clone(), cause, refusal }, effects);
+}
+
+/// A failure with its remedy, on one line.
+fn explain(target: &Target, failure: &Failure) -> String {
+    let (kind, config) = (target.kind(), target.config());
+    let remedy = match (failure.code, kind) {
+        (ErrorCode::NoPermissions, _) if target.is_remote() => "Check the remote's credentials.".into(),
+        (ErrorCode::NoPermissions, Kind::ApiDestination) => "Check the connection's credentials.".into(),
+        (ErrorCode::NoPermissions, _) => config.actor.remedy(kind, &config.arn),
+        (ErrorCode::NoResource, _) => format!("Create the {kind}, or correct its address."),
+        (ErrorCode::InvalidParameter | ErrorCode::InvalidJson, _) => "Correct the input or the parameters.".into(),
+        (ErrorCode::ThirdAccountHopDetected | ErrorCode::ThirdRegionHopDetected, _) => {
+            "Send to this bus from the first one.".into()
+        }
+        _ => format!("Mend the {kind}, or allow more retries."),
+    };
+    format!("{} {:?} {remedy}", failure.code, failure.message)
+}
+
+/// A redrive puts the event on that bus again, as its own account.
+pub fn keep_for_missing_bus(engine: &Engine, bus_arn: &str, event: &Event, effects: &mut Effects) {
+    if engine.deliveries.is_first_of_kind(bus_arn, engine.clock.now()) {
+        tracing::warn!("an event was put on {bus_arn:?}, which does not exist. Create the bus. {REDRIVE_HINT}");
+    }
+    let failure = PutError::NoSuchBus(bus_arn.into()).into();
+    add(engine, &Record::NotPut { bus_arn, parcel: Parcel::of(event), failure }, effects);
+}
+
+/// The part of the list that is still to be visited. It leaves out what failed after the first page was asked for, so
+/// a redrive never meets an event twice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cursor(Range<TaskKey>);
+
+impl Cursor {
+    fn or_start(cursor: Option<Self>, engine: &Engine) -> Range<TaskKey> {
+        cursor.map_or_else(|| TaskKey::MIN..TaskKey::at(engine.clock.now()), |cursor| cursor.0)
+    }
+}
+
+/// A page may be empty and still have a next one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page {
+    /// Oldest first.
+    pub events: Vec<Undelivered>,
+    pub next: Option<Cursor>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Redriven {
+    pub redriven: u64,
+    /// Those of them that were refused at once, and are back in the list.
+    pub returned: u64,
+    pub next: Option<Cursor>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Totals {
+    pub events: u64,
+    pub bytes: u64,
+    /// Since the store was made.
+    pub expired: u64,
+}
+
+pub async fn totals(engine: &Engine) -> Result<Totals, Unavailable> {
+    let size = engine.home_shard().measure_lane(lane()).await?;
+    Ok(Totals { events: size.tasks, bytes: size.bytes, expired: expiry::count(engine).await? })
+}
+
+pub async fn list(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Page, Unavailable> {
+    let range = Cursor::or_start(cursor, engine);
+    let (tasks, next) = engine.home_shard().browse(lane(), range.clone(), PAGE_RECORDS).await?;
+    let events = tasks.iter().filter_map(|task| Record::read(&task.payload, task.key.due));
+    let events = events.map(|(_, event)| event).filter(|event| filter.admits(event)).collect();
+    Ok(Page { events, next: next.map(|next| Cursor(next..range.end)) })
+}
+
+/// Sends a page's matching events to the targets that failed, each in the commit that takes it off the list.
+pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Redriven, Unavailable> {
+    let _alone = engine.deliveries.redriving.lock().await;
+    let range = Cursor::or_start(cursor, engine);
+    let (tasks, next) = engine.home_shard().take_range(&lane(), range.clone(), PAGE_RECORDS).await?;
+    let mut done = Redriven { next: next.map(|next| Cursor(next..range.end)), ..Redriven::default() };
+    let (mut routes, mut settlements, list) = (Routes::default(), Vec::new(), lane());
+    for task in tasks {
+        let record = Record::read(&task.payload, task.key.due).filter(|(_, event)| filter.admits(event));
+        let Some(effects) = record.and_then(|(record, _)| record.resend(engine, &mut routes)) else { continue };
+        let is_listed = |(_, effect): &(_, Effect)| matches!(effect, Effect::Schedule { lane, .. } if *lane == list);
+        done.redriven += 1;
+        done.returned += u64::from(effects.iter().any(is_listed));
+        settlements.push(task.finish(effects));
+    }
+    Settlement::commit_all(settlements).await?;
+    Ok(done)
+}

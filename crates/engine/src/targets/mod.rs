@@ -1,0 +1,134 @@
+//! The one stage that hands a payload to a target and classifies what happens, for rules, schedules and pipes.
+//!
+//! 1. When a target is configured, [`Kind::served`] refuses an ARN that nothing here can deliver to.
+//! 2. [`Target::new`] compiles it once. Whether the resource exists, and admits the [`Actor`], is found on delivery.
+//! 3. [`Target::entry`] resolves its parameters for one event or record.
+//! 4. If it [`is_staged`](Target::is_staged), [`Target::stage`] appends effects to commit with the source, which makes
+//!    the move happen exactly once. Otherwise [`Target::call`] makes one attempt. Retrying is the caller's job.
+
+mod actor;
+mod call;
+mod kind;
+mod parameters;
+mod stage;
+
+use std::borrow::Cow;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use outbound::failure::{ErrorCode, Failure};
+use outbound::remote::Remote;
+use parking_lot::RwLock;
+use pattern::Value;
+use serde::{Deserialize, Serialize};
+use wire::Arn;
+
+pub use self::actor::{Actor, Service};
+pub use self::call::{CallFailure, Reply};
+pub use self::kind::{BatchLimits, InvalidTarget, Kind};
+use self::parameters::Dynamic;
+pub use self::parameters::Parameters;
+use crate::delivery;
+use crate::engine::Engine;
+use crate::queues::Queue;
+
+/// Stored with waiting events, in a format that knows members by position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TargetConfig {
+    pub arn: String,
+    pub actor: Actor,
+    pub parameters: Parameters,
+    /// Whether to wait for the result of a function or a state machine.
+    pub synchronous: bool,
+}
+
+impl TargetConfig {
+    /// Asynchronous, and with no parameters.
+    pub fn new(arn: impl Into<String>, actor: Actor) -> Self {
+        Self { arn: arn.into(), actor, parameters: Parameters::default(), synchronous: false }
+    }
+}
+
+#[derive(Debug)]
+pub struct Target {
+    config: TargetConfig,
+    arn: Arn,
+    kind: Kind,
+    remote: Option<Arc<Remote>>,
+    parameters: Parameters<Dynamic>,
+    /// The version of the queue whose policy last admitted the actor.
+    admitted_by: RwLock<Weak<Queue>>,
+    bounce_context: Bytes,
+}
+
+/// A payload with its resolved parameters. For a function or a state machine, a pipe's whole batch is one entry.
+#[derive(Clone, Debug, Default)]
+pub struct Entry<'a> {
+    pub payload: Cow<'a, str>,
+    pub parameters: Parameters,
+    /// A dead letter's message attributes, sorted by name.
+    pub attributes: Vec<(&'static str, String)>,
+    pub trace_header: Option<&'a str>,
+    /// The request id that a function sees. One is made up if there is none.
+    pub request_id: Option<uuid::Uuid>,
+}
+
+impl Target {
+    /// Whether this fails does not depend on the server's settings, so what was accepted once compiles after a restart.
+    pub fn new(engine: &Engine, config: TargetConfig) -> Result<Self, InvalidTarget> {
+        let (arn, kind) = Kind::parse(&config.arn)?;
+        Ok(Self {
+            remote: kind.remote(engine, &config.arn).cloned(),
+            parameters: config.parameters.compile(),
+            admitted_by: RwLock::default(),
+            bounce_context: delivery::bounce_context(&config),
+            config,
+            arn,
+            kind,
+        })
+    }
+
+    pub fn config(&self) -> &TargetConfig {
+        &self.config
+    }
+
+    pub fn arn(&self) -> &Arn {
+        &self.arn
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// Whether delivery is a commit of this server's: a local queue or bus, or a local function that is not awaited.
+    pub fn is_staged(&self) -> bool {
+        match self.kind {
+            _ if self.is_remote() => false,
+            Kind::Queue | Kind::Bus => true,
+            Kind::Function => !self.config.synchronous,
+            _ => false,
+        }
+    }
+
+    /// Whether a dynamic parameter can depend on the event's top-level member `name`.
+    pub fn reads(&self, name: &str) -> bool {
+        self.parameters.reads(name)
+    }
+
+    /// Dynamic parameters are read from `event`. Without one, every value is taken as it was written.
+    pub fn entry<'a>(&self, payload: impl Into<Cow<'a, str>>, event: Option<Value<'_>>) -> Entry<'a> {
+        Entry { payload: payload.into(), parameters: self.parameters.resolve(event), ..Entry::default() }
+    }
+
+    pub(crate) fn missing(&self) -> Failure {
+        Failure::permanent(ErrorCode::NoResource, format!("The {} {} does not exist.", self.kind, self.config.arn))
+    }
+}
+
+fn invalid(message: impl AsRef<str>) -> Failure {
+    Failure::permanent(ErrorCode::InvalidParameter, message)
+}

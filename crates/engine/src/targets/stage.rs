@@ -1,0 +1,137 @@
+//! Delivery that is a commit of this server's. On a failure no effect is added.
+
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use outbound::failure::{ErrorCode, Failure};
+use shard::{Attribute, Bounce, Effect, Fallback};
+use uuid::Uuid;
+
+use super::{Entry, Kind, Service, Target, TargetConfig, invalid};
+use crate::buses::{self, Event, PutError, Sender};
+use crate::driver::Effects;
+use crate::engine::Engine;
+use crate::functions::Function;
+use crate::queues::{Draft, Queue};
+
+impl Target {
+    /// For a target that [is staged](Self::is_staged). A message whose queue is deleted while it is on its way from
+    /// another shard is kept in the undelivered list.
+    pub fn stage(&self, engine: &Engine, entry: &Entry, effects: &mut Effects) -> Result<(), Failure> {
+        let bounce = |stored: &Bytes| Bounce { context: self.bounce_context.clone(), subject: stored.clone() };
+        self.stage_or_bounce(engine, entry, bounce, effects)
+    }
+
+    /// `bounce` is given the stored message, and says what to report if its queue has gone when it arrives.
+    pub(crate) fn stage_or_bounce(
+        &self,
+        engine: &Engine,
+        entry: &Entry,
+        bounce: impl FnOnce(&Bytes) -> Bounce,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        match self.kind {
+            Kind::Queue => self.enqueue(engine, entry, bounce, effects),
+            Kind::Bus => self.put(engine, entry, effects),
+            Kind::Function => {
+                let function = self.function(engine)?;
+                engine.invoke_later(&function, &self.config.arn, &entry.payload, Uuid::new_v4(), effects);
+                Ok(())
+            }
+            kind => Err(Failure::permanent(ErrorCode::NoResource, kind.unserved(&self.config.arn).0)),
+        }
+    }
+
+    fn enqueue(
+        &self,
+        engine: &Engine,
+        entry: &Entry,
+        bounce: impl FnOnce(&Bytes) -> Bounce,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        let queue = self.queue(engine)?;
+        let attributes = entry.attributes.iter();
+        let draft = Draft {
+            body: &entry.payload,
+            attributes: attributes
+                .map(|(name, value)| Attribute { name, data_type: "String", value: value.as_bytes() })
+                .collect(),
+            sender: self.config.actor.sender(),
+            group: entry.parameters.message_group_id.as_deref(),
+            deduplication_id: entry.parameters.message_deduplication_id.as_deref(),
+            trace_header: entry.trace_header,
+            delay: None,
+        };
+        let message = queue.prepare(draft, engine.clock.now()).map_err(|error| invalid(error.message()))?.message;
+        let fallback = Fallback::Report(bounce(&message.stored));
+        effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
+        Ok(())
+    }
+
+    /// The policy is asked once for each version of the queue.
+    fn queue(&self, engine: &Engine) -> Result<Arc<Queue>, Failure> {
+        let TargetConfig { arn, actor, .. } = &self.config;
+        let queue = engine.catalog.get::<Queue>(arn).ok_or_else(|| self.missing())?;
+        if Weak::as_ptr(&self.admitted_by.read()) != Arc::as_ptr(&queue) {
+            let policy = queue.attributes.policy.as_ref();
+            actor.check(engine, self.kind, arn, |request| policy.map(|policy| policy.evaluate(request)))?;
+            *self.admitted_by.write() = Arc::downgrade(&queue);
+        }
+        Ok(queue)
+    }
+
+    pub(super) fn function(&self, engine: &Engine) -> Result<Arc<Function>, Failure> {
+        let TargetConfig { arn, actor, .. } = &self.config;
+        let function = engine.function(arn).ok_or_else(|| self.missing())?;
+        // A function's own queued events were admitted when they were queued.
+        if actor.service != Service::Lambda || actor.source_arn != *arn {
+            actor.check(engine, self.kind, arn, |request| Some(function.evaluate(request)))?;
+        }
+        Ok(function)
+    }
+
+    /// The payload becomes the detail of a new event.
+    fn put(&self, engine: &Engine, entry: &Entry, effects: &mut Effects) -> Result<(), Failure> {
+        let (sender, parameters) = (self.sender(), &entry.parameters);
+        let new = buses::Entry {
+            account: sender.account,
+            region: &self.arn.region,
+            source: parameters.source.as_deref(),
+            detail_type: parameters.detail_type.as_deref(),
+            detail: Some(&entry.payload),
+            resources: &parameters.resources,
+            time: parameters.timestamp()?,
+            trace_header: entry.trace_header,
+        };
+        let stamped = new.stamp(engine.clock.now());
+        let event = stamped.event().map_err(|error| invalid(error.to_string()))?;
+        Ok(buses::put(engine, &self.config.arn, &event, &sender, effects)?)
+    }
+
+    /// Sends a rule's event on to a local bus.
+    pub(crate) fn forward(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), Failure> {
+        Ok(buses::forward(engine, &self.config.arn, event, &self.sender(), effects)?)
+    }
+
+    fn sender(&self) -> Sender<'_> {
+        let actor = &self.config.actor;
+        Sender {
+            account: actor.acting_account(),
+            region: actor.region(),
+            principal_arn: actor.role_arn.as_deref(),
+            source_arn: Some(&actor.source_arn),
+        }
+    }
+}
+
+impl From<PutError> for Failure {
+    fn from(error: PutError) -> Self {
+        let code = match error {
+            PutError::NoSuchBus(_) => ErrorCode::NoResource,
+            PutError::Denied { .. } => ErrorCode::NoPermissions,
+            PutError::ThirdHop { changes_region: false } => ErrorCode::ThirdAccountHopDetected,
+            PutError::ThirdHop { changes_region: true } => ErrorCode::ThirdRegionHopDetected,
+        };
+        Self::permanent(code, error.to_string())
+    }
+}
