@@ -16,7 +16,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::buses::Bus;
+use crate::archives::{self, Archive, Archives, Discarded};
+use crate::buses::{Bus, Router, Rule};
 use crate::catalog::{Catalog, Definition};
 use crate::clock::Clock;
 use crate::delivery::{Deliveries, undelivered};
@@ -83,6 +84,8 @@ pub struct Engine {
     pub client: Client,
     pub remotes: Remotes,
     pub functions: Functions,
+    pub router: Router,
+    pub(crate) archives: Archives,
     pub(crate) deliveries: Deliveries,
     shards: Vec<Arc<Driver>>,
     committers: Mutex<Vec<JoinHandle<()>>>,
@@ -113,6 +116,8 @@ impl Engine {
             receipts: Receipts::new(identity.receipt_key),
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
+            router: Router::default(),
+            archives: Archives::default(),
             deliveries: Deliveries::new(&settings.limits),
             settings,
             clock,
@@ -146,12 +151,19 @@ impl Engine {
             self.committers.lock().push(committer.start()?);
         }
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
-        let kinds: Vec<Box<dyn FnOnce()>> =
-            vec![self.load::<Connection>()?, self.load::<ApiDestination>()?, self.load::<Bus>()?];
+        let kinds: Vec<Box<dyn FnOnce()>> = vec![
+            self.load::<Connection>()?,
+            self.load::<ApiDestination>()?,
+            self.load::<Bus>()?,
+            self.load::<Rule>()?,
+            self.load::<Archive>()?,
+            self.load::<Discarded>()?,
+        ];
         kinds.into_iter().for_each(|announce| announce());
         let engine = self.clone();
         self.spawn(async move { _ = moves::forget_orphans(&engine).await });
         self.spawn(undelivered::expire(self.clone()));
+        self.spawn(archives::run_retention(self.clone()));
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
     }

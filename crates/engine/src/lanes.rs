@@ -5,6 +5,8 @@ use std::sync::Arc;
 use shard::{Lane, ShardId, Task};
 use tokio::sync::mpsc;
 
+use crate::archives::playback;
+use crate::buses::fan_out;
 use crate::delivery;
 use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
 use crate::engine::Engine;
@@ -23,6 +25,8 @@ pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::Unbounded
             Lane::Work { kind, name } if *kind == *delivery::LANE_KIND => {
                 engine.spawn(delivery::run(shared, due, name))
             }
+            Lane::Work { kind, .. } if *kind == *fan_out::LANE_KIND => engine.spawn(fan_out::run(shared, due)),
+            Lane::Work { kind, .. } if *kind == *playback::LANE_KIND => engine.spawn(playback::run(shared, due)),
             lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
         }
     }

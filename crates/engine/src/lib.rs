@@ -1,6 +1,7 @@
 //! Everything between a checked request and the shards: the catalog of definitions, the drivers that commit, and the
 //! background work that moves messages and events.
 
+pub mod archives;
 pub mod buses;
 mod catalog;
 mod clock;

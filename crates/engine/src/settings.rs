@@ -49,6 +49,18 @@ pub struct Limits {
     pub delay_seconds: u32,
     /// The longest `MessageRetentionPeriod`.
     pub retention_seconds: u32,
+    /// Custom event buses of an account in a region (ours).
+    pub event_buses: usize,
+    /// Rules of one bus (ours).
+    pub rules_per_bus: usize,
+    pub targets_per_rule: usize,
+    pub event_bus_policy_chars: usize,
+    /// Archives of an account in a region (ours).
+    pub archives: usize,
+    /// Replays of an account in a region that are starting or running.
+    pub active_replays: usize,
+    /// How long a replay stays `STARTING`, so that one started by mistake can be cancelled (ours; AWS takes minutes).
+    pub replay_start_seconds: u32,
     /// How long an API destination, or its token endpoint, has to answer.
     pub destination_timeout_seconds: NonZeroU32,
     /// Calls that rules may have under way to one target (ours).
@@ -64,6 +76,13 @@ impl Default for Limits {
             purge_interval_seconds: 60,
             delay_seconds: 900,
             retention_seconds: 14 * 24 * 3600,
+            event_buses: 10_000,
+            rules_per_bus: 100_000,
+            targets_per_rule: 5,
+            event_bus_policy_chars: 10_240,
+            archives: 10_000,
+            active_replays: 10,
+            replay_start_seconds: 3,
             destination_timeout_seconds: const { NonZeroU32::new(TIMEOUT_DEFAULT.as_secs() as u32).unwrap() },
             calls_per_target: const { NonZeroUsize::new(128).unwrap() },
             calls: const { NonZeroUsize::new(512).unwrap() },

@@ -62,6 +62,17 @@ pub enum Effect {
     },
 }
 
+impl Effect {
+    /// The bytes of the message or task that it adds.
+    pub fn payload_bytes(&self) -> usize {
+        match self {
+            Self::Enqueue { message, .. } => message.stored.len(),
+            Self::Schedule { payload, .. } => payload.len(),
+            Self::Note { .. } => 0,
+        }
+    }
+}
+
 /// What to do with a message whose queue has been deleted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fallback {

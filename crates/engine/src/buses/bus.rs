@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shard::Timestamp;
+use wire::events::LogConfig;
 
 use crate::catalog::Definition;
 use crate::engine::Engine;
@@ -12,11 +13,15 @@ use crate::policy::PolicyDocument;
 
 pub const DEFAULT_BUS: &str = "default";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bus {
     pub arn: String,
     pub description: Option<String>,
     pub policy: Option<PolicyDocument>,
+    /// Takes only events that a customer managed key fails on.
+    pub dead_letter_arn: Option<String>,
+    /// Its level is `OFF`.
+    pub log_config: Option<LogConfig>,
     /// `None` for a default bus that was never changed.
     pub created_at: Option<Timestamp>,
     pub modified_at: Option<Timestamp>,
@@ -32,6 +37,10 @@ impl Definition for Bus {
 }
 
 impl Bus {
+    pub fn short_name(&self) -> &str {
+        BusArn::parse(&self.arn).map_or("", |bus| bus.name)
+    }
+
     /// Each account has a default bus in each region, which is stored only once it has been changed.
     pub fn find(engine: &Engine, arn: &str) -> Option<Arc<Self>> {
         engine.catalog.get(arn).or_else(|| {

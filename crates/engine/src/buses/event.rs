@@ -164,6 +164,12 @@ impl<'a> Event<'a> {
         self.document.root()
     }
 
+    /// Its `time` field.
+    pub fn time(&self) -> Timestamp {
+        let time = self.root().get("time").and_then(|time| time.as_str()?.parse::<jiff::Timestamp>().ok());
+        time.map_or(self.arrived, |time| Timestamp(time.as_millisecond()))
+    }
+
     /// The envelope as text. It is written when first asked for, so an event that no target wants whole never is.
     pub fn json(&self) -> &str {
         self.json.get_or_init(|| {

@@ -3,11 +3,17 @@
 
 mod bus;
 mod event;
+pub(crate) mod fan_out;
+mod router;
+mod rule;
 
 use wire::policy::{Decision, Principal, Request};
 
 pub use self::bus::{Bus, BusArn, DEFAULT_BUS};
 pub use self::event::{ENTRIES_BYTES_LIMIT, Entry, EntryError, Event, Stamped};
+use self::fan_out::Audience;
+pub use self::router::Router;
+pub use self::rule::{EventPattern, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::settings::Policies;
@@ -46,9 +52,11 @@ pub fn put(
     bus_arn: &str,
     event: &Event,
     sender: &Sender,
-    _effects: &mut Effects,
+    effects: &mut Effects,
 ) -> Result<(), PutError> {
-    admit(engine, bus_arn, event, sender)
+    admit(engine, bus_arn, event, sender)?;
+    fan_out::route(engine, bus_arn, event, &Audience::ALL, effects);
+    Ok(())
 }
 
 /// Like [`put`], for a rule that sends on an event of its own bus. In another region the event gets a new id.
@@ -106,7 +114,9 @@ fn admit(engine: &Engine, bus_arn: &str, event: &Event, sender: &Sender) -> Resu
     }
     let denied = PutError::Denied { principal: principal.to_owned(), bus: bus_arn.to_owned() };
     if sender.source_arn.is_some() && engine.settings.policies == Policies::Warn {
-        tracing::warn!("AWS would have refused: {denied}");
+        if engine.deliveries.is_first_of_kind(("warn", principal, bus_arn), engine.clock.now()) {
+            tracing::warn!("AWS would refuse this delivery: {denied}. Admit the account with PutPermission.");
+        }
         return Ok(());
     }
     Err(denied)

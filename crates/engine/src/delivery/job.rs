@@ -35,12 +35,12 @@ impl<'a> Parcel<'a> {
         Self { id: id.into(), text, arrived, hops: 0, trace_header: None }
     }
 
-    pub(super) fn of(event: &'a Event) -> Self {
+    pub(crate) fn of(event: &'a Event) -> Self {
         let Event { arrived, hops, trace_header, .. } = *event;
         Self { id: member(event, "id").unwrap_or_default(), text: event.json(), arrived, hops, trace_header }
     }
 
-    pub(super) fn event(&self) -> Result<Event<'a>, Failure> {
+    pub(crate) fn event(&self) -> Result<Event<'a>, Failure> {
         let event = Event::parse(self.text, self.arrived);
         let mut event = event.map_err(|error| Failure::permanent(ErrorCode::InvalidJson, error.to_string()))?;
         (event.hops, event.trace_header) = (self.hops, self.trace_header);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use shard::{
-    Command, Depth, Effect, Hide, Lane, LaneSize, NewMessage, QueueId, Receipt, ReceiptError, Receive, Received, Reply,
-    Sent, ShardId, Source, Step, Task, TaskKey,
+    Command, Depth, Hide, Lane, LaneSize, NewMessage, QueueId, Receipt, ReceiptError, Receive, Received, Reply, Sent,
+    ShardId, Source, Step, Task, TaskKey,
 };
 use tokio::sync::SemaphorePermit;
 
@@ -26,10 +26,7 @@ macro_rules! expect {
 
 /// For commands that are refused only when something stored is damaged.
 fn unrefused<T>(result: Result<T, CallError>) -> Result<T, Unavailable> {
-    result.map_err(|error| {
-        tracing::error!("{error}");
-        Unavailable
-    })
+    result.map_err(Unavailable::damaged)
 }
 
 impl Driver {
@@ -122,11 +119,7 @@ impl Driver {
 
     /// Makes new work happen, all or none.
     pub async fn apply(&self, effects: Effects) -> Result<(), Unavailable> {
-        let bytes = effects.iter().map(|(_, effect)| match effect {
-            Effect::Enqueue { message, .. } => message.stored.len(),
-            Effect::Schedule { payload, .. } => payload.len(),
-            Effect::Note { .. } => 0,
-        });
+        let bytes = effects.iter().map(|(_, effect)| effect.payload_bytes());
         let _permit = self.admit(bytes.sum()).await;
         self.call(Command::Transfer(vec![Step { source: Source::Outside, effects }])).await.map(drop)
     }

@@ -35,6 +35,14 @@ pub type Effects = Vec<(ShardId, Effect)>;
 #[error("The store is unavailable. Try again.")]
 pub struct Unavailable;
 
+impl Unavailable {
+    /// Logs that a stored record cannot be read. It stays where it is.
+    pub(crate) fn damaged(error: impl std::fmt::Display) -> Self {
+        tracing::error!("{error}");
+        Self
+    }
+}
+
 impl From<Unavailable> for wire::Error {
     fn from(error: Unavailable) -> Self {
         SERVICE_UNAVAILABLE.with(error.to_string())

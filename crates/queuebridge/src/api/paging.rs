@@ -24,13 +24,29 @@ pub fn page<T: Definition>(
     limit: usize,
     keep: impl Fn(&T) -> bool,
 ) -> Result<Page<T>, InvalidToken> {
-    let after = token.map(|token| last_name(token).filter(|name| name.starts_with(prefix)).ok_or(InvalidToken));
-    Ok(catalog.scan(prefix, after.transpose()?.as_deref(), |all: &mut dyn Iterator<Item = &Arc<T>>| {
+    Ok(catalog.scan(prefix, after(prefix, token)?.as_deref(), |all: &mut dyn Iterator<Item = &Arc<T>>| {
         let mut kept = all.filter(|definition| keep(definition));
         let items: Vec<_> = kept.by_ref().take(limit).cloned().collect();
         let next_token = kept.next().and(items.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(last.name()));
         Page { items, next_token }
     }))
+}
+
+/// The same for a list that is not in the catalog, and is sorted by `name`. Returns the page and the next token.
+pub fn slice<'a, T>(
+    sorted: &'a [T],
+    name: impl Fn(&T) -> &str,
+    prefix: &str,
+    token: Option<&str>,
+    limit: usize,
+) -> Result<(&'a [T], Option<String>), InvalidToken> {
+    let start = after(prefix, token)?.map_or(0, |after| sorted.partition_point(|item| *name(item) <= *after));
+    let (items, rest) = sorted[start..].split_at(limit.min(sorted.len() - start));
+    Ok((items, rest.first().and(items.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(name(last)))))
+}
+
+fn after(prefix: &str, token: Option<&str>) -> Result<Option<String>, InvalidToken> {
+    token.map(|token| last_name(token).filter(|name| name.starts_with(prefix)).ok_or(InvalidToken)).transpose()
 }
 
 fn last_name(token: &str) -> Option<String> {

@@ -1,19 +1,83 @@
 //! Operations that take an event.
 
+use engine::buses::{self, ENTRIES_BYTES_LIMIT, Entry, EntryError, PutError, Sender};
+use engine::delivery::undelivered;
+use engine::{Effects, Engine};
 use pattern::{Document, Kind, Pattern};
 use wire::Error;
-use wire::error::common::VALIDATION;
-use wire::events::error::INVALID_EVENT_PATTERN;
-use wire::events::{TestEventPatternRequest, TestEventPatternResponse};
+use wire::error::common::{ACCESS_DENIED, VALIDATION};
+use wire::events::{
+    PutEventsRequest, PutEventsRequestEntry, PutEventsResponse, PutEventsResultEntry, TestEventPatternRequest,
+    TestEventPatternResponse,
+};
 
+use super::scope;
 use crate::api::Caller;
+
+/// What follows from all the entries is one commit.
+pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Result<PutEventsResponse, Error> {
+    if request.endpoint_id.is_some() {
+        return Err(scope::invalid("EndpointId", "queuebridge does not support global endpoints."));
+    }
+    if request.entries.iter().map(|given| entry(caller, given).size()).sum::<usize>() >= ENTRIES_BYTES_LIMIT {
+        return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
+    }
+    let sender = Sender { account: caller.account, region: caller.region, principal_arn: None, source_arn: None };
+    let (now, mut effects) = (caller.engine.clock.now(), Effects::with_capacity(request.entries.len()));
+    let mut results = Vec::with_capacity(request.entries.len());
+    for run in request.entries.chunk_by(|a, b| a.event_bus_name == b.event_bus_name) {
+        let bus_arn = scope::any_bus_arn(caller, run[0].event_bus_name.as_deref());
+        let stamped = run.iter().map(|given| entry(caller, given).stamp(now));
+        results.extend(stamped.map(|stamped| put(caller.engine, &bus_arn, &stamped, &sender, &mut effects)));
+    }
+    caller.engine.apply(effects).await?;
+    let failed = results.iter().filter(|result| result.event_id.is_none()).count();
+    Ok(PutEventsResponse { failed_entry_count: Some(failed as i32), entries: Some(results) })
+}
+
+fn entry<'a>(caller: &Caller<'a>, given: &'a PutEventsRequestEntry) -> Entry<'a> {
+    Entry {
+        account: caller.account,
+        region: caller.region,
+        source: given.source.as_deref(),
+        detail_type: given.detail_type.as_deref(),
+        detail: given.detail.as_deref(),
+        resources: given.resources.as_deref().unwrap_or_default(),
+        time: given.time.map(|time| shard::Timestamp(time.as_millis())),
+        trace_header: given.trace_header.as_deref(),
+    }
+}
+
+fn put(
+    engine: &Engine,
+    bus_arn: &str,
+    stamped: &buses::Stamped,
+    sender: &Sender,
+    effects: &mut Effects,
+) -> PutEventsResultEntry {
+    let failed = |code: &str, message| PutEventsResultEntry {
+        event_id: None,
+        error_code: Some(code.to_owned()),
+        error_message: Some(message),
+    };
+    let event = match stamped.event() {
+        Ok(event) => event,
+        Err(error) => return failed(error.code(), error.to_string()),
+    };
+    match buses::put(engine, bus_arn, &event, sender, effects) {
+        Ok(()) => {}
+        // AWS accepts such an event, and drops it.
+        Err(PutError::NoSuchBus(_)) => undelivered::keep_for_missing_bus(engine, bus_arn, &event, effects),
+        Err(refusal) => return failed(ACCESS_DENIED.shape, refusal.to_string()),
+    }
+    PutEventsResultEntry { event_id: Some(stamped.id().to_owned()), error_code: None, error_message: None }
+}
 
 pub async fn test_event_pattern(
     _: &Caller<'_>,
     request: TestEventPatternRequest,
 ) -> Result<TestEventPatternResponse, Error> {
-    let pattern =
-        Pattern::parse(&request.event_pattern).map_err(|error| INVALID_EVENT_PATTERN.with(error.to_string()))?;
+    let pattern = Pattern::parse(&request.event_pattern).map_err(scope::invalid_pattern)?;
     let event = Document::parse(&request.event).ok().filter(|event| event.root().kind() == Kind::Object);
     let event = event.ok_or_else(|| VALIDATION.with("Parameter Event is not valid."))?;
     Ok(TestEventPatternResponse { result: Some(pattern.matches(event.root())) })

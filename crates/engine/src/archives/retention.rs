@@ -1,0 +1,70 @@
+//! Frees the disk that expired events and deleted archives take.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+
+use super::{Archive, Log};
+use crate::catalog::Definition;
+use crate::driver::Unavailable;
+use crate::engine::Engine;
+
+/// How long an event may outlast its retention period (ours).
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// A deleted archive. Its events are discarded once more later, in case of a crash or of events that were under way.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Discarded {
+    name: String,
+    serial: u64,
+    at: Timestamp,
+}
+
+impl Discarded {
+    pub(super) fn new(serial: u64, at: Timestamp) -> Self {
+        Self { name: serial.to_string(), serial, at }
+    }
+}
+
+impl Definition for Discarded {
+    const KIND: &'static str = "discarded-archive";
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+pub(crate) async fn run(engine: Arc<Engine>) {
+    let sweeps = async {
+        loop {
+            let now = engine.clock.now();
+            if sweep(&engine, now).await.is_err() {
+                tracing::warn!("the store is unavailable, so expired events stay in their archives for now");
+            }
+            engine.clock.sleep_until(now + SWEEP_INTERVAL).await;
+        }
+    };
+    engine.stopping().run_until_cancelled(sweeps).await;
+}
+
+async fn sweep(engine: &Arc<Engine>, now: Timestamp) -> Result<(), Unavailable> {
+    for discarded in engine.catalog.list::<Discarded>("").iter().filter(|one| one.at + SWEEP_INTERVAL <= now) {
+        Log(discarded.serial).discard(engine).await?;
+        let mut edit = engine.edit().await?;
+        edit.remove::<Discarded>(&discarded.name);
+        edit.commit().await?;
+    }
+    if now < engine.clock.retention_resumes() {
+        return Ok(());
+    }
+    for listed in engine.catalog.list::<Archive>("") {
+        // Read again for each page, so that a longer retention period takes hold at once.
+        while let Some(archive) = engine.catalog.get::<Archive>(&listed.arn).filter(|one| one.retention_days > 0)
+            && Log(archive.serial).expire(engine, now - DAY * archive.retention_days).await?
+        {}
+    }
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! An index of each bus's rules, with their targets compiled. A change to one rule touches only that rule's part.
+
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use pattern::{Index, Value};
+
+use super::{Event, Rule};
+use crate::archives::Log;
+use crate::delivery::Route;
+use crate::driver::Effects;
+use crate::engine::Engine;
+use crate::targets::InvalidTarget;
+
+#[derive(Default)]
+pub struct Router {
+    /// By the bus's ARN. A bus without rules has no entry.
+    buses: RwLock<HashMap<String, BusRules>>,
+}
+
+#[derive(Default)]
+struct BusRules {
+    count: usize,
+    /// The enabled rules that have a pattern.
+    index: Index<CompiledRule>,
+}
+
+/// A rule that is ready to fire. It is known by its serial number.
+#[derive(Clone)]
+pub(crate) struct CompiledRule(Arc<(Arc<Rule>, Vec<Route>)>);
+
+impl CompiledRule {
+    pub fn new(engine: &Engine, rule: &Arc<Rule>) -> Result<Self, InvalidTarget> {
+        let routes = rule.targets.iter().map(|target| rule.route(engine, target)).collect::<Result<_, _>>()?;
+        Ok(Self(Arc::new((rule.clone(), routes))))
+    }
+
+    pub fn rule(&self) -> &Rule {
+        &self.0.0
+    }
+
+    /// Appends what becomes of `event` at each target.
+    pub fn fire(&self, engine: &Engine, event: &Event, effects: &mut Effects) {
+        let (rule, routes) = &*self.0;
+        routes.iter().for_each(|route| route.deliver(engine, event, effects));
+        if let Some(archive) = rule.archive {
+            Log(archive).append(engine, event, effects);
+        }
+    }
+}
+
+impl Borrow<u64> for CompiledRule {
+    fn borrow(&self) -> &u64 {
+        &self.rule().serial
+    }
+}
+
+impl PartialEq for CompiledRule {
+    fn eq(&self, other: &Self) -> bool {
+        self.rule().serial == other.rule().serial
+    }
+}
+
+impl Eq for CompiledRule {}
+
+impl Hash for CompiledRule {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.rule().serial.hash(state);
+    }
+}
+
+impl Router {
+    pub(super) fn replace(
+        &self,
+        engine: &Engine,
+        old: Option<&Arc<Rule>>,
+        new: Option<&Arc<Rule>>,
+    ) -> Result<(), InvalidTarget> {
+        let Some(bus_arn) = new.or(old).map(|rule| rule.bus_arn()) else { return Ok(()) };
+        let indexed = match new.filter(|rule| rule.is_enabled()).and_then(|rule| Some((rule, rule.pattern.as_ref()?))) {
+            Some((rule, pattern)) => Some((CompiledRule::new(engine, rule)?, pattern.compiled().clone())),
+            None => None,
+        };
+        let mut buses = self.buses.write();
+        let bus = buses.entry(bus_arn.to_owned()).or_default();
+        if let Some(old) = old {
+            bus.index.remove(&old.serial);
+        }
+        if let Some((rule, pattern)) = indexed {
+            bus.index.insert(rule, pattern);
+        }
+        bus.count = bus.count + usize::from(new.is_some()) - usize::from(old.is_some());
+        if bus.count == 0 {
+            buses.remove(bus_arn);
+        }
+        Ok(())
+    }
+
+    pub fn rule_count(&self, bus_arn: &str) -> usize {
+        self.buses.read().get(bus_arn).map_or(0, |bus| bus.count)
+    }
+
+    /// The enabled rules of a bus that match `event`, oldest first. No lock is held while they fire.
+    pub(super) fn matches(&self, bus_arn: &str, event: Value) -> Vec<CompiledRule> {
+        let buses = self.buses.read();
+        let matches = buses.get(bus_arn).map(|bus| bus.index.matches(event)).unwrap_or_default();
+        let mut rules: Vec<_> = matches.into_iter().cloned().collect();
+        rules.sort_unstable_by_key(|compiled| compiled.rule().serial);
+        rules
+    }
+}

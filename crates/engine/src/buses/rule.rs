@@ -1,0 +1,179 @@
+//! A rule as the catalog defines it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pattern::{Pattern, PatternError};
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+use wire::events::Target;
+
+use super::{BusArn, DEFAULT_BUS};
+use crate::catalog::Definition;
+use crate::delivery::{Input, RetryPolicy, Route, RouteConfig};
+use crate::engine::Engine;
+use crate::targets::{Actor, InvalidTarget, Parameters, Service, TargetConfig};
+
+/// A pattern with the text that it was given as. Only the text is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct EventPattern {
+    text: String,
+    compiled: Pattern,
+}
+
+impl EventPattern {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn compiled(&self) -> &Pattern {
+        &self.compiled
+    }
+}
+
+impl TryFrom<String> for EventPattern {
+    type Error = PatternError;
+
+    fn try_from(text: String) -> Result<Self, PatternError> {
+        Ok(Self { compiled: Pattern::parse(&text)?, text })
+    }
+}
+
+impl From<EventPattern> for String {
+    fn from(pattern: EventPattern) -> Self {
+        pattern.text
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rule {
+    /// See [`Rule::key`].
+    pub key: String,
+    pub arn: String,
+    /// Rises with each new rule, and stays when the rule is replaced.
+    pub serial: u64,
+    pub created_at: Timestamp,
+    /// AWS's word. Every state but [`Rule::DISABLED`] is an enabled one.
+    pub state: String,
+    pub pattern: Option<EventPattern>,
+    /// A valid `ScheduleExpression`.
+    pub schedule: Option<String>,
+    pub description: Option<String>,
+    pub role_arn: Option<String>,
+    /// As they were given, in the order of their ids.
+    pub targets: Vec<Target>,
+    /// The serial number of the archive that this managed rule feeds.
+    pub archive: Option<u64>,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Definition for Rule {
+    const KIND: &'static str = "rule";
+
+    fn name(&self) -> &str {
+        &self.key
+    }
+
+    fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
+        if let Err(error) = engine.router.replace(engine, old, new) {
+            engine.halt.fail(format!("a stored rule has a target that this queuebridge cannot use: {error}"));
+        }
+    }
+}
+
+impl Rule {
+    pub const ENABLED: &str = "ENABLED";
+    pub const DISABLED: &str = "DISABLED";
+
+    /// Its name in the catalog. ARNs would not do: those of the default bus's rules share no prefix of their own.
+    pub fn key(bus_arn: &str, name: &str) -> String {
+        format!("{bus_arn}/{name}")
+    }
+
+    /// An enabled rule that matches nothing yet.
+    pub fn new(bus_arn: &str, name: &str, serial: u64, created_at: Timestamp) -> Self {
+        let bus = BusArn::parse(bus_arn).expect("a rule's bus exists");
+        let path = if bus.name == DEFAULT_BUS { name.to_owned() } else { format!("{}/{name}", bus.name) };
+        Self {
+            key: Self::key(bus_arn, name),
+            arn: wire::Arn::new("events", bus.region, bus.account, format!("rule/{path}")).to_string(),
+            serial,
+            created_at,
+            state: Self::ENABLED.to_owned(),
+            pattern: None,
+            schedule: None,
+            description: None,
+            role_arn: None,
+            targets: Vec::new(),
+            archive: None,
+            tags: BTreeMap::new(),
+        }
+    }
+
+    pub fn short_name(&self) -> &str {
+        &self.key[self.bus_arn().len() + 1..]
+    }
+
+    pub fn bus_arn(&self) -> &str {
+        self.key.rsplit_once('/').map_or("", |(bus_arn, _)| bus_arn)
+    }
+
+    pub fn bus_name(&self) -> &str {
+        BusArn::parse(self.bus_arn()).map_or("", |bus| bus.name)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.state != Self::DISABLED
+    }
+
+    /// The role that `target` is called with. The rule's own serves for buses only.
+    pub fn role_for<'a>(&'a self, target: &'a Target) -> Option<&'a str> {
+        target.role_arn.as_deref().or(self.role_arn.as_deref().filter(|_| BusArn::parse(&target.arn).is_some()))
+    }
+
+    /// Compiles the way from this rule to `target`.
+    pub fn route(&self, engine: &Engine, target: &Target) -> Result<Route, InvalidTarget> {
+        let role_arn = self.role_for(target).map(String::from);
+        let actor = Actor { service: Service::Events, source_arn: self.arn.clone(), role_arn };
+        let config = RouteConfig {
+            id: target.id.clone(),
+            target: TargetConfig { parameters: parameters(target), ..TargetConfig::new(&target.arn, actor) },
+            input: input(target),
+            retry: retry_policy(target),
+            dead_letter_arn: target.dead_letter_config.as_ref().and_then(|config| config.arn.clone()),
+        };
+        Route::new(engine, config)
+    }
+}
+
+fn parameters(target: &Target) -> Parameters {
+    let http = target.http_parameters.clone().unwrap_or_default();
+    Parameters {
+        message_group_id: target.sqs_parameters.clone().and_then(|sqs| sqs.message_group_id),
+        partition_key: target.kinesis_parameters.clone().map(|kinesis| kinesis.partition_key_path),
+        path_values: http.path_parameter_values.unwrap_or_default(),
+        headers: http.header_parameters.into_iter().flatten().collect(),
+        query: http.query_string_parameters.into_iter().flatten().collect(),
+        ..Parameters::default()
+    }
+}
+
+fn input(target: &Target) -> Input {
+    let transformer = target.input_transformer.clone().map(|transformer| Input::Transformer {
+        paths: transformer.input_paths_map.unwrap_or_default(),
+        template: transformer.input_template,
+    });
+    let (constant, path) = (target.input.clone().map(Input::Constant), target.input_path.clone().map(Input::Path));
+    constant.or(path).or(transformer).unwrap_or_default()
+}
+
+fn retry_policy(target: &Target) -> RetryPolicy {
+    let (given, default) = (target.retry_policy.clone().unwrap_or_default(), RetryPolicy::default());
+    let age = given.maximum_event_age_in_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
+    RetryPolicy {
+        maximum_retries: given.maximum_retry_attempts.map_or(default.maximum_retries, i32::unsigned_abs),
+        maximum_age: age.unwrap_or(default.maximum_age),
+    }
+}
