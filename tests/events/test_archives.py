@@ -167,20 +167,29 @@ def test_a_replay_must_fit_its_archive(server):
     assert "Archive all does not exist" in refusal(start_replay, stranger, archive)
 
 
-def test_a_running_replay_survives_crashes_and_repeats_no_event(start_durable_server):
+def test_a_running_replay_survives_a_crash_and_repeats_no_event(start_durable_server):
     server, total = start_durable_server(config=AT_ONCE), 1500
     events, archive = server.events, create_archive(server.events)
     put(events, *(entry({"n": n}, Time=NOON + n * SECOND) for n in range(total)))
     server.restart()
     assert count(events) == total
     url = rule_to_queue(server, InputPath="$.detail.n")
-    # More rules make each page take longer, so that the crashes fall inside the replay.
-    others = [rule_to_queue(server, f"other-{n}") for n in range(8)]
-    start_replay(events, archive)
-    wait_until(lambda: state(events) != "STARTING")
-    server.restart()
-    server.restart()
-    wait_until(lambda: state(events) == "COMPLETED")
-    assert sorted(bodies(server.sqs, url, total)) == list(range(total))
-    wait_until(lambda: {depth(server.sqs, one) for one in [url, *others]} == {total})
+    # More rules make each page take longer.
+    others = [rule_to_queue(server, f"other-{n}") for n in range(3)]
+    names = []
+
+    def crash_inside_a_replay():
+        names.append(name := f"r{len(names)}")
+        start_replay(events, archive, name)
+        wait_until(lambda: state(events, name) != "STARTING")
+        server.kill()
+        killed_at = datetime.now(UTC)
+        server.restart()
+        wait_until(lambda: state(events, name) == "COMPLETED")
+        return events.describe_replay(ReplayName=name)["ReplayEndTime"] > killed_at
+
+    wait_until(crash_inside_a_replay)
+    expected = total * len(names)
+    assert sorted(bodies(server.sqs, url, expected)) == sorted([*range(total)] * len(names))
+    wait_until(lambda: {depth(server.sqs, one) for one in [url, *others]} == {expected})
     assert count(events) == total

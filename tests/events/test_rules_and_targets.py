@@ -80,7 +80,9 @@ def test_one_bad_target_fails_the_whole_call(server):
         ({"DeadLetterConfig": {"Arn": f"{QUEUE}.fifo"}}, "standard"),
         ({"DeadLetterConfig": {"Arn": QUEUE.replace(REGION, "eu-west-1")}}, "region"),
     ]:
-        error = refusal(server.events.put_targets, Rule="r", Targets=[*targets(1), {"Id": "b", "Arn": QUEUE} | settings])
+        error = refusal(
+            server.events.put_targets, Rule="r", Targets=[*targets(1), {"Id": "b", "Arn": QUEUE} | settings]
+        )
         assert error.startswith("ValidationException")
         assert reason in error
     assert server.events.list_targets_by_rule(Rule="r")["Targets"] == []
