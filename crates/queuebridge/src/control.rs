@@ -1,5 +1,7 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
+pub mod undelivered;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +21,7 @@ const ADVANCE_MAX: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 type Answer<T> = Result<Json<T>, (StatusCode, String)>;
 
 pub fn routes() -> Router<Arc<Server>> {
-    Router::new().route("/clock/advance", post(advance_clock))
+    Router::new().route("/clock/advance", post(advance_clock)).nest("/undelivered", undelivered::routes())
 }
 
 #[derive(Serialize, Deserialize)]

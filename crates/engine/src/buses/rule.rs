@@ -92,6 +92,12 @@ impl Rule {
         format!("{bus_arn}/{name}")
     }
 
+    pub fn by_arn(engine: &Engine, arn: &str) -> Option<Arc<Self>> {
+        let (scope, path) = arn.split_once(":rule/")?;
+        let (bus, name) = path.rsplit_once('/').unwrap_or((DEFAULT_BUS, path));
+        engine.catalog.get(&Self::key(&format!("{scope}:event-bus/{bus}"), name))
+    }
+
     /// An enabled rule that matches nothing yet.
     pub fn new(bus_arn: &str, name: &str, serial: u64, created_at: Timestamp) -> Self {
         let bus = BusArn::parse(bus_arn).expect("a rule's bus exists");

@@ -61,7 +61,7 @@ fn sift(engine: &Engine, routes: &mut Routes, tasks: Vec<Taken>) -> Vec<Due> {
     let (now, mut due, mut settled) = (engine.clock.now(), Vec::new(), Vec::new());
     for task in tasks {
         let job = Job::decode(&task.payload).map_err(|error| error.to_string());
-        match job.and_then(|job| Ok((routes.get(engine, job.route)?, job))) {
+        match job.and_then(|job| Ok((routes.get(job.route, |stored| Route::decode(engine, stored))?, job))) {
             Ok((route, job)) if now < job.progress.deadline => due.push(Due { route, task }),
             Ok((route, job)) => {
                 let mut effects = Effects::new();
@@ -89,14 +89,18 @@ pub(super) fn set_aside(engine: &Engine, task: Taken, reason: &str) -> Settlemen
 pub(super) struct Routes(HashMap<Vec<u8>, Arc<Route>, foldhash::fast::RandomState>);
 
 impl Routes {
-    pub fn get(&mut self, engine: &Engine, stored: &[u8]) -> Result<Arc<Route>, String> {
+    pub fn get(
+        &mut self,
+        stored: &[u8],
+        compile: impl FnOnce(&[u8]) -> Result<Route, String>,
+    ) -> Result<Arc<Route>, String> {
         if let Some(route) = self.0.get(stored) {
             return Ok(route.clone());
         }
         if self.0.len() >= ROUTES_MAX {
             self.0.clear();
         }
-        let route = Arc::new(Route::decode(engine, stored)?);
+        let route = Arc::new(compile(stored)?);
         self.0.insert(stored.to_vec(), route.clone());
         Ok(route)
     }

@@ -32,7 +32,7 @@ pub struct Connection {
     pub state_reason: Option<String>,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
-    pub authorized_at: Option<Timestamp>,
+    pub authorized_at: Timestamp,
     /// Holds the OAuth token. Start it afresh when the credentials or the parameters change.
     #[serde(skip)]
     pub session: OnceLock<Result<Arc<destination::Connection>, Failure>>,
@@ -125,7 +125,7 @@ async fn authorize(engine: Arc<Engine>, connection: Arc<Connection>) {
 fn judge(connection: &Connection, verdict: Result<(), Failure>, now: Timestamp) -> Option<Connection> {
     let connection = connection.clone();
     match verdict {
-        Ok(()) => Some(Connection { state: ConnectionState::Authorized, authorized_at: Some(now), ..connection }),
+        Ok(()) => Some(Connection { state: ConnectionState::Authorized, authorized_at: now, ..connection }),
         Err(failure) if failure.retry == Retry::Never || failure.code == ErrorCode::NoPermissions => {
             tracing::warn!("connection {} is deauthorized: {:?}", connection.arn, failure.message);
             Some(Connection { state: ConnectionState::Deauthorized, state_reason: Some(failure.message), ..connection })

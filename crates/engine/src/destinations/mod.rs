@@ -53,11 +53,6 @@ impl ApiDestination {
         engine.connection(&self.connection_arn).is_some_and(|found| found.state != ConnectionState::Deauthorized)
     }
 
-    /// Fails if the endpoint could never be called.
-    pub fn check(&self) -> Result<(), Failure> {
-        Destination::check_endpoint(&self.endpoint)
-    }
-
     pub(crate) fn open(&self, engine: &Engine) -> Result<Destination, Failure> {
         let connection = engine.connection(&self.connection_arn).ok_or_else(|| {
             Failure::permanent(ErrorCode::NoResource, format!("The connection {} does not exist.", self.connection_arn))

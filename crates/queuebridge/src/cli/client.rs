@@ -19,7 +19,7 @@ pub struct Connection {
     endpoint: String,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Connection {

@@ -3,6 +3,7 @@
 mod client;
 mod clock;
 mod serve;
+mod undelivered;
 
 /// Durable Amazon SQS, EventBridge and EventBridge Pipes in one binary.
 #[derive(clap::Parser)]
@@ -13,6 +14,9 @@ pub enum Command {
     /// Control the time of a server that was started with --test-clock
     #[command(subcommand)]
     Clock(clock::Clock),
+    /// List and redrive the events that AWS would have dropped
+    #[command(subcommand)]
+    Undelivered(undelivered::Undelivered),
 }
 
 impl Command {
@@ -20,6 +24,7 @@ impl Command {
         match self {
             Self::Serve(serve) => serve.run().await,
             Self::Clock(clock) => clock.run().await,
+            Self::Undelivered(undelivered) => undelivered.run().await,
         }
     }
 }

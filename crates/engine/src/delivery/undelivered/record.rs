@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
 use super::add;
-use crate::buses::{self, Sender};
+use crate::buses::{self, Rule, Sender};
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
-use crate::delivery::route::RouteConfig;
+use crate::delivery::route::{Route, RouteConfig};
 use crate::delivery::runner::Routes;
 use crate::driver::Effects;
 use crate::engine::Engine;
@@ -87,6 +87,16 @@ fn readable<T>(read: Result<T, impl std::fmt::Display>) -> Option<T> {
     read.inspect_err(|error| tracing::error!("an undelivered event cannot be read, and is kept: {error}")).ok()
 }
 
+/// The rule's target as it is now, since mending it is often what a redrive waited for. If it has gone, as it was.
+fn present_route(engine: &Engine, stored: &[u8]) -> Result<Route, String> {
+    let config = RouteConfig::decode(stored).map_err(|error| error.to_string())?;
+    let present = Rule::by_arn(engine, &config.target.actor.source_arn).and_then(|rule| {
+        let target = rule.targets.iter().find(|target| target.id == config.id && target.arn == config.target.arn)?;
+        Some(rule.route(engine, target))
+    });
+    present.unwrap_or_else(|| Route::new(engine, config)).map_err(|error| error.0)
+}
+
 impl<'a> Record<'a> {
     pub fn read(payload: &'a [u8], failed_at: Timestamp) -> Option<(Self, Undelivered)> {
         let record: Self = readable(shard::decode(payload))?;
@@ -125,7 +135,8 @@ impl<'a> Record<'a> {
         let (arrived, mut effects) = (engine.clock.now(), Effects::new());
         match self {
             Self::Failed { route, parcel, .. } => {
-                readable(routes.get(engine, route))?.send(engine, Parcel { arrived, ..parcel }, &mut effects);
+                let route = readable(routes.get(route, |stored| present_route(engine, stored)))?;
+                route.send(engine, Parcel { arrived, ..parcel }, &mut effects);
             }
             Self::NotPut { bus_arn, parcel, .. } => {
                 let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;

@@ -2,6 +2,8 @@
 
 mod archives;
 mod buses;
+mod connections;
+mod destinations;
 mod permissions;
 mod put;
 mod replays;
@@ -14,18 +16,27 @@ use super::operations;
 
 operations! {
     "CancelReplay" => replays::cancel,
+    "CreateApiDestination" => destinations::create,
     "CreateArchive" => archives::create,
+    "CreateConnection" => connections::create,
     "CreateEventBus" => buses::create,
+    "DeauthorizeConnection" => connections::deauthorize,
+    "DeleteApiDestination" => destinations::delete,
     "DeleteArchive" => archives::delete,
+    "DeleteConnection" => connections::delete,
     "DeleteEventBus" => buses::delete,
     "DeleteRule" => rules::delete,
+    "DescribeApiDestination" => destinations::describe,
     "DescribeArchive" => archives::describe,
+    "DescribeConnection" => connections::describe,
     "DescribeEventBus" => buses::describe,
     "DescribeReplay" => replays::describe,
     "DescribeRule" => rules::describe,
     "DisableRule" => rules::disable,
     "EnableRule" => rules::enable,
+    "ListApiDestinations" => destinations::list,
     "ListArchives" => archives::list,
+    "ListConnections" => connections::list,
     "ListEventBuses" => buses::list,
     "ListReplays" => replays::list,
     "ListRuleNamesByTarget" => rules::list_by_target,
@@ -40,8 +51,10 @@ operations! {
     "RemoveTargets" => targets::remove,
     "StartReplay" => replays::start,
     "TagResource" => tagging::tag,
-    "UntagResource" => tagging::untag,
-    "UpdateArchive" => archives::update,
-    "UpdateEventBus" => buses::update,
     "TestEventPattern" => put::test_event_pattern,
+    "UntagResource" => tagging::untag,
+    "UpdateApiDestination" => destinations::update,
+    "UpdateArchive" => archives::update,
+    "UpdateConnection" => connections::update,
+    "UpdateEventBus" => buses::update,
 }

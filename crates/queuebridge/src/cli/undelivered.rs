@@ -1,0 +1,134 @@
+//! `queuebridge undelivered`. It prints each page as it arrives, so a long list costs no memory.
+
+use std::io::{Write, stdout};
+
+use engine::delivery::undelivered::{Filter, Page, Redriven, Totals, Undelivered as Event};
+use outbound::failure::ErrorCode;
+use serde_json::json;
+
+use super::client::Connection;
+use crate::control::undelivered::PageRequest;
+
+/// A message is cut to this many characters in the table. `--json` has all of it.
+const MESSAGE_CHARS_SHOWN: usize = 120;
+
+#[derive(clap::Subcommand)]
+pub enum Undelivered {
+    /// Show the events and why each failed, oldest first
+    List {
+        /// Show at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Send each event again, to the target that failed and to no other. With no filter, all are sent
+    Redrive(Selection),
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only events of this rule, pipe or function: a name or an ARN
+    #[arg(long)]
+    rule: Option<String>,
+    /// Only events for this target: an id, a name or an ARN
+    #[arg(long)]
+    target: Option<String>,
+    /// Only events with this ERROR_CODE, such as NO_PERMISSIONS
+    #[arg(long, value_parser = error_code)]
+    code: Option<ErrorCode>,
+    /// Only the event with this id
+    #[arg(long)]
+    id: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn error_code(text: &str) -> serde_json::Result<ErrorCode> {
+    serde_json::from_value(text.into())
+}
+
+impl Selection {
+    fn split(self) -> (Connection, PageRequest) {
+        let Self { rule, target, code, id, connection } = self;
+        (connection, PageRequest { filter: Filter { rule, target, code, id }, cursor: None })
+    }
+}
+
+impl Undelivered {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::List { limit, selection } => list(selection, limit.unwrap_or(usize::MAX)).await,
+            Self::Redrive(selection) => redrive(selection).await,
+        }
+    }
+}
+
+async fn list(selection: Selection, limit: usize) -> anyhow::Result<()> {
+    let (connection, mut request) = selection.split();
+    let totals: Totals = connection.call("undelivered/totals", &()).await?;
+    let mut shown = 0;
+    if connection.json {
+        write!(stdout(), "[")?;
+    }
+    loop {
+        let Page { events, next } = connection.call("undelivered/list", &request).await?;
+        for event in events.iter().take(limit - shown) {
+            match (connection.json, shown) {
+                (true, 0) => write!(stdout(), "\n{}", inert(&serde_json::to_string(event)?))?,
+                (true, _) => write!(stdout(), ",\n{}", inert(&serde_json::to_string(event)?))?,
+                (false, 0) => writeln!(stdout(), "{}\n{}", line(HEADINGS), row(event))?,
+                (false, _) => writeln!(stdout(), "{}", row(event))?,
+            }
+            shown += 1;
+        }
+        request.cursor = next;
+        if request.cursor.is_none() || shown == limit {
+            break;
+        }
+    }
+    let Totals { events, bytes, expired } = totals;
+    let summary = format!("Shown: {shown}. Kept: {events} ({bytes} bytes). Expired: {expired}.");
+    Ok(writeln!(stdout(), "{}", if connection.json { "\n]" } else { &summary })?)
+}
+
+async fn redrive(selection: Selection) -> anyhow::Result<()> {
+    let (connection, mut request) = selection.split();
+    let (mut redriven, mut returned) = (0, 0);
+    loop {
+        let page: Redriven = connection.call("undelivered/redrive", &request).await?;
+        (redriven, returned, request.cursor) = (redriven + page.redriven, returned + page.returned, page.next);
+        if request.cursor.is_none() {
+            break;
+        }
+    }
+    connection.print(&json!({"redriven": redriven, "returned": returned}), || format!("Redriven: {redriven}."))?;
+    anyhow::ensure!(returned == 0, "{returned} failed again and are back in the list; `undelivered list` says why");
+    Ok(())
+}
+
+const HEADINGS: [&str; 7] = ["FAILED", "ID", "RULE", "TARGET", "ERROR_CODE", "RETRIES", "ERROR_MESSAGE"];
+
+fn line([failed, id, rule, target, code, retries, message]: [&str; 7]) -> String {
+    inert(&format!("{failed:24}  {id:36}  {rule:20}  {target:20}  {code:20}  {retries:>7}  {message}"))
+}
+
+fn row(event: &Event) -> String {
+    let message: String = event.error_message.chars().take(MESSAGE_CHARS_SHOWN).collect();
+    let (rule, retries) = (event.source_name().unwrap_or("-"), event.retry_attempts.to_string());
+    line([&event.failed_at, &event.id, rule, event.target_name(), event.error_code.as_str(), &retries, &message])
+}
+
+/// Spells out the characters that move the cursor, start a terminal's command or reorder text. JSON reads the spelling
+/// as the character.
+fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
+            safe += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
