@@ -5,6 +5,7 @@ import json
 import socket
 import subprocess
 
+import pytest
 from botocore.exceptions import ClientError
 
 from harness import BINARY, create_queue, depth, raw, receive, wait_until
@@ -54,10 +55,17 @@ def test_a_store_that_another_server_holds_is_refused(start_durable_server):
     create_queue(server.sqs, "orders")
 
 
-def test_an_unknown_setting_is_refused_by_its_line(tmp_path):
-    (tmp_path / "config.toml").write_text("[limits]\ndelay_seconds = 1\ndelay_secs = 2\n")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[limits]\ndelay_seconds = 1\ndelay_secs = 2\n", "delay_secs"),
+        ('shards = 1\n\nqueue_url_domain = "http://localhost/"\n', "HOST:PORT"),
+    ],
+)
+def test_an_unknown_or_invalid_setting_is_refused_by_its_line(tmp_path, text, cause):
+    (tmp_path / "config.toml").write_text(text)
     line = refusal("--config", tmp_path / "config.toml")
-    assert "config.toml, line 3" in line and "delay_secs" in line
+    assert "config.toml, line 3" in line and cause in line
 
 
 def test_an_address_other_than_loopback_is_refused_without_keys():

@@ -133,3 +133,20 @@ def test_the_history_has_the_last_ten_tasks_and_goes_with_its_queue(server):
     sqs.delete_queue(QueueUrl=dead)
     server.advance(60)
     assert move_tasks(sqs, create_queue(sqs, "dead")) == []
+
+
+def test_an_account_runs_at_most_a_hundred_tasks(start_server):
+    server = start_server(store="memory")
+    sqs, queues = server.sqs, []
+    for number in range(101):
+        # Each is its own dead-letter queue, with a blocked group that keeps its task running.
+        url = create_queue(sqs, f"dead-{number}.fifo", VisibilityTimeout=600)
+        sqs.set_queue_attributes(QueueUrl=url, Attributes={"RedrivePolicy": redrive_policy(sqs, url, 1)})
+        fill(server, url, "ab", "g")
+        poll(sqs, url, MaxNumberOfMessages=1)
+        queues.append(url)
+    handles = [move(sqs, url) for url in queues[:100]]
+    with refused("OverLimit"):
+        move(sqs, queues[100])
+    sqs.cancel_message_move_task(TaskHandle=handles[0])
+    move(sqs, queues[100])

@@ -33,6 +33,7 @@ def test_queue_names_attributes_and_tags(sqs):
         ("InvalidAttributeValue", "FifoThroughputLimit", "perMessageGroupId"),
         ("InvalidAttributeValue", "Policy", "[" * 10_000),
         ("InvalidAttributeValue", "Policy", "[]"),
+        ("InvalidAttributeValue", "Policy", '{"Statement":[]}' + " " * 70_000),
         ("InvalidParameterValue", "RedriveAllowPolicy", {"redrivePermission": "byQueue"}),
         ("InvalidAttributeName", "QueueArn", "a"),
     ]:

@@ -17,12 +17,19 @@ pub struct Config {
     /// Lets API destinations and functions be link-local or cloud metadata addresses.
     pub allow_link_local: bool,
     /// Gives queue URLs the host `sqs.REGION.DOMAIN`. It includes the port.
+    #[serde(deserialize_with = "host_and_port")]
     pub queue_url_domain: Option<String>,
     /// Lets callers upload code, which runs as the server's user.
     pub allow_function_uploads: bool,
     pub limits: Limits,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,
+}
+
+fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    text.parse::<http::uri::Authority>().map_err(|_| serde::de::Error::custom("expected HOST or HOST:PORT"))?;
+    Ok(Some(text))
 }
 
 impl Config {

@@ -139,12 +139,7 @@ impl Shard {
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Enqueue { queue, message, fallback } if !self.has_queue(queue) => self.bounce(message, fallback),
-            Effect::Enqueue { queue, message, fallback } => {
-                if let (Fallback::Returned, Some((queue, _))) = (fallback, self.queue(queue)) {
-                    queue.stop_redriving();
-                }
-                self.send(queue, message);
-            }
+            Effect::Enqueue { queue, message, .. } => _ = self.send(queue, message),
             Effect::Schedule { lane, due, id, payload } => self.schedule(lane, due, id, payload),
             Effect::Note { name, value } => {
                 self.cx.batch.writes.insert(Kind::Note.named(name.as_bytes()), value.clone());

@@ -91,12 +91,6 @@ impl Queue {
         self.receivers.waiting.remove(&request).or_else(|| self.receivers.new.remove(&request)).is_some()
     }
 
-    /// Their dead-letter queue has gone. Without this, they would send the same message there for ever.
-    pub fn stop_redriving(&mut self) {
-        let Receivers { new, waiting, .. } = &mut self.receivers;
-        new.values_mut().chain(waiting.values_mut()).for_each(|receiver| receiver.receive.redrive = None);
-    }
-
     pub(super) fn serve(&mut self, cx: &mut Context) -> Option<Stalled> {
         while let Some((request, receiver)) = self.receivers.waiting.pop_first() {
             let attempt = self.attempt(&receiver, cx);

@@ -17,7 +17,10 @@ use wire::sqs::error::{INVALID_ATTRIBUTE_NAME, INVALID_ATTRIBUTE_VALUE, OVER_LIM
 
 use super::{VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX};
 
-// AWS's limits and defaults.
+/// Ours: it bounds what AWS's limits leave out, such as the white space of a policy.
+const VALUE_BYTES_MAX: usize = 64 << 10;
+
+// AWS's limits.
 const MESSAGE_BYTES_MIN: u32 = 1024;
 const RETENTION_SECONDS_MIN: u32 = 60;
 const KEY_REUSE_SECONDS: RangeInclusive<u32> = 60..=86_400;
@@ -114,6 +117,9 @@ fn set(attributes: &mut Attributes, name: &str, value: &str, limits: &Limits) ->
     let choice = |no, yes| if value == no || value == yes { Ok(value == yes) } else { Err(invalid(name)) };
     let present = Some(value).filter(|value| !value.is_empty());
     match name {
+        _ if value.len() > VALUE_BYTES_MAX => {
+            return Err(invalid_because(name, format_args!("It has more than {VALUE_BYTES_MAX} bytes.")));
+        }
         "DelaySeconds" => attributes.delay_seconds = number(0..=limits.delay_seconds)?,
         "MaximumMessageSize" => attributes.maximum_message_size = number(MESSAGE_BYTES_MIN..=MESSAGE_BYTES_MAX)?,
         "MessageRetentionPeriod" => {
