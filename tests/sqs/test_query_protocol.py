@@ -68,3 +68,9 @@ def test_errors_have_their_query_codes(server, query):
     assert text(query(QUEUE, "SendMessage", status=400), "Code") == "MissingParameter"
     error = query(QUEUE, "SendMessage", {"MessageBody": "a", "MessageGroupId": "<\x08>"}, status=400)
     assert (text(error, "Type"), text(error, "Code")) == ("Sender", "InvalidParameterValue")
+
+
+def test_a_queue_url_means_sqs_whatever_service_the_signature_names(server, query):
+    create_queue(server.sqs, "orders")
+    credential = {"X-Amz-Credential": "test/20260101/us-east-1/queue/aws4_request"}
+    assert text(query(QUEUE, "SendMessage", credential | {"MessageBody": "a"}), "MessageId")

@@ -89,13 +89,15 @@ fn by_action(parts: &Parts, body: &[u8], signing_name: Option<&str>) -> Recogniz
         return Err(Box::new(Responder::new(Service::Sqs, Protocol::Query).response(404, body)));
     };
 
+    let queue_url = queue_url(parts);
+    // Only SQS lives at a queue's URL, whatever service the signature names.
+    let signing_name = if queue_url.is_some() { Some(Service::Sqs.name()) } else { signing_name };
     let named = QUERY_SERVICES.into_iter().find(|(service, version)| match (signing_name, parameters.get("Version")) {
         (Some(name), _) => name == service.name(),
         (None, Some(named)) if named == *version => true,
         // SQS has had several versions, and hand-written clients name none.
         (None, _) => service.route(action).is_some(),
     });
-    let queue_url = queue_url(parts);
     let needs_no_queue = matches!(action, "CreateQueue" | "ListQueues");
     let route = named.and_then(|(service, _)| service.route(action)).filter(|_| queue_url.is_none() || !needs_no_queue);
     let responder = responder(named.map_or(Service::Sqs, |(service, _)| service));
