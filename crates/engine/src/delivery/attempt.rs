@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use outbound::failure::{ErrorCode, Retry};
 
-use super::invocation;
 use super::job::Job;
 use super::route::Route;
+use super::{invocation, outcome};
 use crate::driver::{Effects, Settlement, Taken};
 use crate::engine::Engine;
-use crate::targets::{CallFailure, Entry, Kind, Service, Target};
+use crate::targets::{CallFailure, Entry, Kind, Reply, Target};
 
 /// A job that has been read once already, with its compiled route.
 pub(super) struct Due {
@@ -42,8 +42,12 @@ async fn call(engine: &Arc<Engine>, batch: &[Due]) -> Vec<Effects> {
     if let Some(target) = called.first().map(|(route, job, _)| route.destination(job)) {
         let results = target.call_at_once(engine, &entries).await;
         for (((route, job, effects), entry), result) in called.into_iter().zip(&entries).zip(results) {
-            if let Err(failure) = result {
-                settle(engine, route, job, entry, failure, effects);
+            match result {
+                Ok(Reply::Body(result)) if target.kind() == Kind::Function => {
+                    outcome::report_success(engine, route, &job, &entry.payload, &result, effects);
+                }
+                Ok(_) => {}
+                Err(failure) => settle(engine, route, job, entry, failure, effects),
             }
         }
     }
@@ -51,7 +55,13 @@ async fn call(engine: &Arc<Engine>, batch: &[Due]) -> Vec<Effects> {
 }
 
 fn settle(engine: &Engine, route: &Route, job: Job, entry: &Entry, mut failure: CallFailure, effects: &mut Effects) {
-    if failure.is_function_error && route.actor().service != Service::Lambda {
+    let is_switched_off = job.cause.is_none()
+        && failure.failure.code == ErrorCode::Throttling
+        && route.function(engine).is_some_and(|function| function.is_switched_off());
+    if is_switched_off {
+        failure.failure.retry = Retry::Never;
+    }
+    if (failure.is_function_error || is_switched_off) && !route.is_invocation() {
         return invocation::take_over(engine, route, job, &entry.payload, failure, effects);
     }
     if failure.failure.retry != Retry::Never {

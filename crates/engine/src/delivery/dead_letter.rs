@@ -6,7 +6,7 @@ use shard::Bounce;
 use super::job::{Cause, Job};
 use super::retry::{Exhausted, Next, Progress, RetryPolicy};
 use super::route::Route;
-use super::{bounces, undelivered};
+use super::{bounces, outcome, undelivered};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::targets::{CallFailure, Entry, Service, Target};
@@ -34,7 +34,9 @@ impl Route {
             return undelivered::keep(engine, self, &job, cause, Some(last.failure), effects);
         }
         let cause = Cause { last, retries: job.progress.attempts.saturating_sub(1), exhausted };
+        let is_reported = outcome::report_failure(engine, self, &job, &cause, effects);
         match &self.dead_letter_queue {
+            None if is_reported => {}
             None => undelivered::keep(engine, self, &job, cause, None, effects),
             Some(queue) if queue.is_remote() => {
                 let now = engine.clock.now();
@@ -75,8 +77,9 @@ impl Route {
                     ErrorCode::NoResource => 404,
                     _ => 500,
                 };
+                let message = cause.last.error_message().unwrap_or_else(|| message.clone());
                 let request_id = job.request_id.to_string();
-                vec![("ErrorCode", status.to_string()), ("ErrorMessage", message.clone()), ("RequestID", request_id)]
+                vec![("ErrorCode", status.to_string()), ("ErrorMessage", message), ("RequestID", request_id)]
             }
         };
         Entry { payload: job.parcel.text.into(), attributes, trace_header: job.parcel.trace_header, ..Entry::default() }

@@ -1,5 +1,7 @@
 //! Asynchronous invocations: deliveries that Lambda makes to a function on that function's own behalf.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
 use super::job::{Job, Parcel};
@@ -21,6 +23,18 @@ pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
     Route::new(engine, config).expect("a function's ARN is a target")
 }
 
+impl Route {
+    /// Whether these are a function's own queued events.
+    pub(super) fn is_invocation(&self) -> bool {
+        self.actor().service == Service::Lambda && self.actor().source_arn == self.target.config().arn
+    }
+
+    /// The target, if it is a local function.
+    pub(super) fn function(&self, engine: &Engine) -> Option<Arc<Function>> {
+        engine.function(&self.target.config().arn).filter(|_| !self.target.is_remote())
+    }
+}
+
 impl Engine {
     /// Queues `payload` for `function`, which was found under `arn`. The caller has checked its own permission.
     pub fn invoke_later(&self, function: &Function, arn: &str, payload: &str, request_id: Uuid, effects: &mut Effects) {
@@ -30,7 +44,7 @@ impl Engine {
     }
 }
 
-/// A function that ran and failed has accepted the event, so the retries are Lambda's from here on.
+/// A function that ran and failed, or is switched off, has accepted the event, so the retries are Lambda's from here on.
 pub(super) fn take_over(
     engine: &Engine,
     route: &Route,

@@ -5,7 +5,8 @@
 //! - A rule compiles each target into a [`Route`] once, and calls [`Route::deliver`] for each event that matches.
 //! - [`Route::send`] is the same for a payload with no envelope.
 //! - [`Engine::invoke_later`] queues an asynchronous invocation of a function. Commit its effects with
-//!   [`Engine::apply`]. It is retried under the function's settings, and then goes to the function's dead-letter queue.
+//!   [`Engine::apply`]. It is retried under the function's settings, and then goes to the function's dead-letter queue
+//!   and on-failure destination.
 //! - [`undelivered::keep_for_missing_bus`] keeps an event that was put on a bus that does not exist.
 //!
 //! A local queue or bus gets the event in the caller's commit. For any other target the event is stored as a job, with
@@ -20,6 +21,7 @@ mod budget;
 mod dead_letter;
 mod invocation;
 mod job;
+mod outcome;
 mod retry;
 mod route;
 mod runner;

@@ -23,6 +23,8 @@ use crate::settings::Settings;
 
 /// With this many pairs of function and account or region in use, those with no call under way are let go (ours).
 const INSTANCES_MAX: usize = 4096;
+/// The role that they act as in each account, so that their dead letters need no queue policy there.
+const ROLE: &str = "role/queuebridge-functions";
 /// A day (ours).
 const TIMEOUT_SECONDS: RangeInclusive<u32> = 1..=24 * 3600;
 /// AWS's ranges.
@@ -55,7 +57,7 @@ pub struct Functions {
 }
 
 struct Configured {
-    /// All but the ARN.
+    /// All but the ARN and the role.
     template: Function,
     /// Absent for a URL, whose template is ready to be called.
     processes: Option<(Program, Folder, Concurrency)>,
@@ -80,7 +82,8 @@ impl Functions {
         }
         let parsed = arn.parse::<Arn>().ok().filter(|arn| arn.service == "lambda")?;
         let Configured { template, processes } = self.by_name.get(parsed.resource.strip_prefix("function:")?)?;
-        let mut function = Function { arn: arn.into(), ..template.clone() };
+        let role = Arn { service: "iam".into(), region: String::new(), resource: ROLE.into(), ..parsed };
+        let mut function = Function { arn: arn.into(), role: Some(role.to_string()), ..template.clone() };
         if let Some((program, folder, concurrency)) = processes.clone() {
             function.warm = Warm::served_by(function.processes(settings, program, folder, concurrency));
         }

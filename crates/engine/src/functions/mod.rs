@@ -28,6 +28,8 @@ use crate::policy::PolicyDocument;
 /// The only version there is.
 pub const LATEST: &str = "$LATEST";
 pub const INVOKE_ACTION: &str = "lambda:InvokeFunction";
+/// The largest event of an asynchronous call (AWS).
+pub const EVENT_BYTES_MAX: usize = 1 << 20;
 
 /// The longest name (AWS).
 const NAME_CHARS_MAX: usize = 64;
@@ -43,7 +45,6 @@ pub struct Function {
     /// Without a qualifier.
     pub arn: Arc<str>,
     pub launch: Launch,
-    /// The operator's functions have none.
     pub role: Option<String>,
     pub policy: Option<PolicyDocument>,
     pub reserved_concurrency: Option<u16>,
@@ -142,6 +143,11 @@ impl Function {
     /// Whether the operator set it up. A mapping does not compare such a function's time-out with the queue's.
     pub fn is_configured(&self) -> bool {
         self.launch.zip.is_none()
+    }
+
+    /// With no concurrency, its asynchronous events are given up at once.
+    pub fn is_switched_off(&self) -> bool {
+        self.reserved_concurrency == Some(0)
     }
 
     pub fn timeout(&self) -> Duration {

@@ -14,7 +14,9 @@ use super::{Entry, Kind, Target};
 use crate::engine::Engine;
 
 /// The longest that a function can run (AWS's limit), and a margin for the network.
-const REMOTE_RESULT_TIMEOUT: Duration = Duration::from_secs(15 * 60 + 10);
+pub const REMOTE_RESULT_TIMEOUT: Duration = Duration::from_secs(15 * 60 + 10);
+/// It is stored with each retry (ours).
+const ERROR_OBJECT_BYTES_MAX: usize = 32 << 10;
 
 /// The target took the entry.
 #[derive(Debug)]
@@ -43,11 +45,21 @@ pub struct CallFailure {
     pub service_code: Option<String>,
     /// The function or execution was reached, and its own code failed.
     pub is_function_error: bool,
+    /// What a local function gave as its error, unless that is longer than [`ERROR_OBJECT_BYTES_MAX`].
+    pub error_object: Option<String>,
+}
+
+impl CallFailure {
+    /// The function's own words, fit for a message attribute.
+    pub(crate) fn error_message(&self) -> Option<String> {
+        let error: serde_json::Value = serde_json::from_str(self.error_object.as_ref()?).ok()?;
+        Some(Failure::permanent(self.failure.code, error["errorMessage"].as_str()?).message)
+    }
 }
 
 impl From<Failure> for CallFailure {
     fn from(failure: Failure) -> Self {
-        Self { failure, service_code: None, is_function_error: false }
+        Self { failure, service_code: None, is_function_error: false, error_object: None }
     }
 }
 
@@ -107,7 +119,12 @@ impl Target {
         context.request_id = entry.request_id.unwrap_or(context.request_id);
         context.trace_id = entry.trace_header.map(String::from);
         let response = function.invoke(engine, payload(entry), context).await.map_err(Failure::from)?;
-        response.into_result().map(Reply::Body).map_err(function_error)
+        let is_kept = response.failed && response.payload.len() <= ERROR_OBJECT_BYTES_MAX;
+        let error_object = is_kept.then(|| String::from_utf8_lossy(&response.payload).into_owned());
+        response
+            .into_result()
+            .map(Reply::Body)
+            .map_err(|failure| CallFailure { error_object, ..function_error(failure) })
     }
 
     async fn request(&self, engine: &Engine, entry: &Entry<'_>) -> Result<Reply, Failure> {

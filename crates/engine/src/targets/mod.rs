@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use wire::Arn;
 
 pub use self::actor::{Actor, Service};
-pub use self::call::{CallFailure, Reply};
+pub use self::call::{CallFailure, REMOTE_RESULT_TIMEOUT, Reply};
 pub use self::kind::{BatchLimits, InvalidTarget, Kind};
 use self::parameters::Dynamic;
 pub use self::parameters::Parameters;
