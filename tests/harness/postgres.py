@@ -5,7 +5,12 @@ import uuid
 from urllib.parse import urlsplit
 
 
+def query(url: str, statement: str) -> str:
+    command = ["psql", "--no-psqlrc", "--quiet", "--tuples-only", "--command", statement, url]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 def new_database(server_url: str) -> str:
     name = f"sdk_{uuid.uuid4().hex}"
-    subprocess.run(["psql", "--no-psqlrc", "--quiet", "--command", f"CREATE DATABASE {name}", server_url], check=True)
+    query(server_url, f"CREATE DATABASE {name}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()

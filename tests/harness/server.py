@@ -172,6 +172,11 @@ class Server:
     def advance(self, duration: str | int) -> None:
         """Moves the clock of a server with `--test-clock` forward by "90s", "24h" or a number of seconds."""
         span = duration if isinstance(duration, str) else f"{duration}s"
-        command = [BINARY, "clock", "advance", span, "--endpoint", self.url]
+        self.cli("clock", "advance", span)
+
+    def cli(self, *args: str) -> str:
+        """Runs a `queuebridge` command against this server, expects success, and returns its output."""
+        command = [BINARY, *args, "--endpoint", self.url]
         result = subprocess.run(command, env=self.cli_env, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
         assert result.returncode == 0, result.stderr
+        return result.stdout

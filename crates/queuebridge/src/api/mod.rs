@@ -33,6 +33,8 @@ pub struct Caller<'a> {
     pub account: &'a str,
     pub region: &'a str,
     pub parts: &'a Parts,
+    /// The id that the response will carry.
+    pub request_id: uuid::Uuid,
 }
 
 impl<'a> Caller<'a> {
@@ -40,7 +42,13 @@ impl<'a> Caller<'a> {
         let key = call.credential.as_ref().map(|credential| &*credential.access_key_id);
         let account = key.filter(|key| key.len() == 12 && key.bytes().all(|byte| byte.is_ascii_digit()));
         let region = call.credential.as_ref().map_or(DEFAULT_REGION, |credential| &credential.region);
-        Self { engine: &server.engine, account: account.unwrap_or(DEFAULT_ACCOUNT), region, parts }
+        Self {
+            engine: &server.engine,
+            account: account.unwrap_or(DEFAULT_ACCOUNT),
+            region,
+            parts,
+            request_id: call.request_id(),
+        }
     }
 
     /// The ARN of a resource in the caller's account and region.

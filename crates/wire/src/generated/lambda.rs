@@ -122,6 +122,7 @@ operation!(Lambda, "GetFunctionEventInvokeConfig", GetFunctionEventInvokeConfigR
 operation!(Lambda, "GetPolicy", GetPolicyRequest => GetPolicyResponse);
 operation!(Lambda, "Invoke", InvocationRequest => InvocationResponse, payload payload);
 operation!(Lambda, "ListEventSourceMappings", ListEventSourceMappingsRequest => ListEventSourceMappingsResponse);
+operation!(Lambda, "ListFunctionEventInvokeConfigs", ListFunctionEventInvokeConfigsRequest => ListFunctionEventInvokeConfigsResponse);
 operation!(Lambda, "ListFunctions", ListFunctionsRequest => ListFunctionsResponse);
 operation!(Lambda, "ListTags", ListTagsRequest => ListTagsResponse);
 operation!(Lambda, "ListVersionsByFunction", ListVersionsByFunctionRequest => ListVersionsByFunctionResponse);
@@ -133,6 +134,7 @@ operation!(Lambda, "UntagResource", UntagResourceRequest => ());
 operation!(Lambda, "UpdateEventSourceMapping", UpdateEventSourceMappingRequest => EventSourceMappingConfiguration);
 operation!(Lambda, "UpdateFunctionCode", UpdateFunctionCodeRequest => FunctionConfiguration);
 operation!(Lambda, "UpdateFunctionConfiguration", UpdateFunctionConfigurationRequest => FunctionConfiguration);
+operation!(Lambda, "UpdateFunctionEventInvokeConfig", UpdateFunctionEventInvokeConfigRequest => FunctionEventInvokeConfig);
 
 /// This service's errors, and those that all services share.
 pub mod error {
@@ -1015,6 +1017,26 @@ pub struct ListEventSourceMappingsResponse {
 structure!(ListEventSourceMappingsResponse, 0 next_marker, 1 event_source_mappings);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ListFunctionEventInvokeConfigsRequest {
+    #[serde(rename = "FunctionName")]
+    pub function_name: String,
+    #[serde(rename = "Marker", skip_serializing_if = "Option::is_none")]
+    pub marker: Option<String>,
+    #[serde(rename = "MaxItems", skip_serializing_if = "Option::is_none")]
+    pub max_items: Option<i32>,
+}
+structure!(ListFunctionEventInvokeConfigsRequest, 0 function_name, 1 marker, 2 max_items);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ListFunctionEventInvokeConfigsResponse {
+    #[serde(rename = "FunctionEventInvokeConfigs", skip_serializing_if = "Option::is_none")]
+    pub function_event_invoke_configs: Option<Vec<FunctionEventInvokeConfig>>,
+    #[serde(rename = "NextMarker", skip_serializing_if = "Option::is_none")]
+    pub next_marker: Option<String>,
+}
+structure!(ListFunctionEventInvokeConfigsResponse, 0 function_event_invoke_configs, 1 next_marker);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ListFunctionsRequest {
     #[serde(rename = "MasterRegion", skip_serializing_if = "Option::is_none")]
     pub master_region: Option<String>,
@@ -1411,6 +1433,21 @@ pub struct UpdateFunctionConfigurationRequest {
 structure!(UpdateFunctionConfigurationRequest, 0 function_name, 1 role, 2 handler, 3 description, 4 timeout, 5 memory_size, 6 vpc_config, 7 environment, 8 runtime, 9 dead_letter_config, 10 kms_key_arn, 11 tracing_config, 12 revision_id, 13 layers, 14 file_system_configs, 15 image_config, 16 ephemeral_storage, 17 snap_start, 18 logging_config, 19 capacity_provider_config, 20 durable_config, 21 runtime_config, 22 accelerator_config);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct UpdateFunctionEventInvokeConfigRequest {
+    #[serde(rename = "FunctionName")]
+    pub function_name: String,
+    #[serde(rename = "Qualifier", skip_serializing_if = "Option::is_none")]
+    pub qualifier: Option<String>,
+    #[serde(rename = "MaximumRetryAttempts", skip_serializing_if = "Option::is_none")]
+    pub maximum_retry_attempts: Option<i32>,
+    #[serde(rename = "MaximumEventAgeInSeconds", skip_serializing_if = "Option::is_none")]
+    pub maximum_event_age_in_seconds: Option<i32>,
+    #[serde(rename = "DestinationConfig", skip_serializing_if = "Option::is_none")]
+    pub destination_config: Option<DestinationConfig>,
+}
+structure!(UpdateFunctionEventInvokeConfigRequest, 0 function_name, 1 qualifier, 2 maximum_retry_attempts, 3 maximum_event_age_in_seconds, 4 destination_config);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct VpcConfig {
     #[serde(rename = "SubnetIds", skip_serializing_if = "Option::is_none")]
     pub subnet_ids: Option<Vec<String>>,
@@ -1764,6 +1801,7 @@ mod shape {
         Member::new("MaximumEventAgeInSeconds", &MaximumEventAgeInSeconds),
         Member::new("DestinationConfig", &DestinationConfig),
     ] });
+    pub static FunctionEventInvokeConfigList: Shape = Shape::new(Kind::List { item: &FunctionEventInvokeConfig, flattened: false });
     pub static FunctionList: Shape = Shape::new(Kind::List { item: &FunctionConfiguration, flattened: false });
     static FunctionName_PATTERN: Pattern = Pattern::new("(arn:(aws[a-zA-Z-]*)?:lambda:)?((eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\\d{1}:)?(\\d{12}:)?(function:)?([a-zA-Z0-9-_]+)(:(\\$LATEST|[a-zA-Z0-9-_]+))?", "^(?:(arn:(aws[a-zA-Z-]*)?:lambda:)?((eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-[0-9]{1}:)?([0-9]{12}:)?(function:)?([a-zA-Z0-9-_]+)(:(\\$LATEST|[a-zA-Z0-9-_]+))?)$");
     pub static FunctionName: Shape = Shape::new(Kind::String).min(1.0).max(140.0).pattern(&FunctionName_PATTERN);
@@ -1906,6 +1944,15 @@ mod shape {
         Member::new("NextMarker", &String),
         Member::new("EventSourceMappings", &EventSourceMappingsList),
     ] });
+    pub static ListFunctionEventInvokeConfigsRequest: Shape = Shape::new(Kind::Structure { name: "ListFunctionEventInvokeConfigsRequest", members: &[
+        Member::new("FunctionName", &NamespacedFunctionName).required().at(Location::Uri),
+        Member::new("Marker", &String).at(Location::Querystring),
+        Member::new("MaxItems", &MaxFunctionEventInvokeConfigListItems).at(Location::Querystring),
+    ] });
+    pub static ListFunctionEventInvokeConfigsResponse: Shape = Shape::new(Kind::Structure { name: "ListFunctionEventInvokeConfigsResponse", members: &[
+        Member::new("FunctionEventInvokeConfigs", &FunctionEventInvokeConfigList),
+        Member::new("NextMarker", &String),
+    ] });
     pub static ListFunctionsRequest: Shape = Shape::new(Kind::Structure { name: "ListFunctionsRequest", members: &[
         Member::new("MasterRegion", &MasterRegion).at(Location::Querystring),
         Member::new("FunctionVersion", &FunctionVersion).at(Location::Querystring),
@@ -1946,6 +1993,7 @@ mod shape {
     pub static Long: Shape = Shape::new(Kind::Long);
     static MasterRegion_PATTERN: Pattern = Pattern::new("ALL|(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\\d{1}", "^(?:ALL|(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-[0-9]{1})$");
     pub static MasterRegion: Shape = Shape::new(Kind::String).min(1.0).max(50.0).pattern(&MasterRegion_PATTERN);
+    pub static MaxFunctionEventInvokeConfigListItems: Shape = Shape::new(Kind::Integer).min(1.0).max(50.0);
     pub static MaxListItems: Shape = Shape::new(Kind::Integer).min(1.0).max(10000.0);
     pub static MaximumBatchingWindowInSeconds: Shape = Shape::new(Kind::Integer).min(0.0).max(300.0);
     pub static MaximumConcurrency: Shape = Shape::new(Kind::Integer).min(2.0).max(1000.0);
@@ -2191,6 +2239,13 @@ mod shape {
         Member::new("DurableConfig", &DurableConfig),
         Member::new("RuntimeConfig", &FunctionRuntimeConfig),
         Member::new("AcceleratorConfig", &AcceleratorConfig),
+    ] });
+    pub static UpdateFunctionEventInvokeConfigRequest: Shape = Shape::new(Kind::Structure { name: "UpdateFunctionEventInvokeConfigRequest", members: &[
+        Member::new("FunctionName", &NamespacedFunctionName).required().at(Location::Uri),
+        Member::new("Qualifier", &NumericLatestPublishedOrAliasQualifier).at(Location::Querystring),
+        Member::new("MaximumRetryAttempts", &MaximumRetryAttempts),
+        Member::new("MaximumEventAgeInSeconds", &MaximumEventAgeInSeconds),
+        Member::new("DestinationConfig", &DestinationConfig),
     ] });
     pub static Version: Shape = Shape::new(Kind::String);
     pub static VpcConfig: Shape = Shape::new(Kind::Structure { name: "VpcConfig", members: &[

@@ -2,7 +2,7 @@
 
 use super::model::{ErrorTraits, Model, Reference, Shape};
 
-const LAMBDA_OPERATIONS: [&str; 27] = [
+const LAMBDA_OPERATIONS: [&str; 29] = [
     "AddPermission",
     "CreateEventSourceMapping",
     "CreateFunction",
@@ -19,6 +19,7 @@ const LAMBDA_OPERATIONS: [&str; 27] = [
     "GetPolicy",
     "Invoke",
     "ListEventSourceMappings",
+    "ListFunctionEventInvokeConfigs",
     "ListFunctions",
     "ListTags",
     "ListVersionsByFunction",
@@ -30,6 +31,7 @@ const LAMBDA_OPERATIONS: [&str; 27] = [
     "UpdateEventSourceMapping",
     "UpdateFunctionCode",
     "UpdateFunctionConfiguration",
+    "UpdateFunctionEventInvokeConfig",
 ];
 
 /// Shape, Query code and status of the SQS errors whose code or status neither model gives.

@@ -1,17 +1,48 @@
 //! AWS Lambda: functions, their calls and their event source mappings.
 
+mod asynchronous;
+mod concurrency;
+mod configuration;
+mod functions;
 mod invoke;
+mod permissions;
+mod tags;
 
 use std::sync::Arc;
 
+use engine::Edit;
 use engine::functions::{Function, split_qualifier};
+use uuid::Uuid;
 use wire::Error;
-use wire::lambda::error::{INVALID_PARAMETER_VALUE, RESOURCE_NOT_FOUND};
+use wire::lambda::error::{ACCESS_DENIED, INVALID_PARAMETER_VALUE, PRECONDITION_FAILED, RESOURCE_NOT_FOUND, SERVICE};
 
 use super::{Caller, operations};
 
 operations! {
+    "AddPermission" => permissions::add,
+    "CreateFunction" => functions::create,
+    "DeleteFunction" => functions::delete,
+    "DeleteFunctionConcurrency" => concurrency::delete,
+    "DeleteFunctionEventInvokeConfig" => asynchronous::delete,
+    "GetFunction" => functions::get,
+    "GetFunctionCodeSigningConfig" => functions::get_code_signing_config,
+    "GetFunctionConcurrency" => concurrency::get,
+    "GetFunctionConfiguration" => functions::get_configuration,
+    "GetFunctionEventInvokeConfig" => asynchronous::get,
+    "GetPolicy" => permissions::get_policy,
     "Invoke" => invoke::invoke,
+    "ListFunctionEventInvokeConfigs" => asynchronous::list,
+    "ListFunctions" => functions::list,
+    "ListTags" => tags::list,
+    "ListVersionsByFunction" => functions::list_versions,
+    "PutFunctionConcurrency" => concurrency::put,
+    "PutFunctionEventInvokeConfig" => asynchronous::put,
+    "RemovePermission" => permissions::remove,
+    "TagResource" => tags::add,
+    "UntagResource" => tags::remove,
+    "UpdateFunctionCode" => functions::update_code,
+    "UpdateFunctionConfiguration" => functions::update_configuration,
+    "UpdateFunctionEventInvokeConfig" => asynchronous::update,
 }
 
 /// The ARN, with any qualifier, for a `FunctionName` in any of its forms: a name, `ACCOUNT:function:NAME` or an ARN.
@@ -39,6 +70,70 @@ pub fn function_arn(caller: &Caller, name: &str, qualifier: Option<&str>) -> Res
 /// The local function with this ARN.
 pub fn existing(caller: &Caller, arn: &str) -> Result<Arc<Function>, Error> {
     caller.engine.function(arn).ok_or_else(|| RESOURCE_NOT_FOUND.with(format!("Function not found: {arn}")))
+}
+
+/// A function of the caller's own account. Other accounts can at most invoke it.
+fn owned(caller: &Caller, name: &str, qualifier: Option<&str>) -> Result<Arc<Function>, Error> {
+    let arn = function_arn(caller, name, qualifier)?;
+    check_owner(caller, &arn)?;
+    existing(caller, &arn)
+}
+
+fn check_owner(caller: &Caller, arn: &str) -> Result<(), Error> {
+    if arn.starts_with(&caller.arn("lambda", "")) {
+        return Ok(());
+    }
+    Err(ACCESS_DENIED.with(format!("User: {} is not authorized to manage {arn}", caller.principal_arn())))
+}
+
+/// A change to an uploaded function. Nothing happens until it is committed.
+struct Change {
+    edit: Edit,
+    old: Arc<Function>,
+    new: Function,
+}
+
+impl Change {
+    async fn begin(caller: &Caller<'_>, name: &str, qualifier: Option<&str>) -> Result<Self, Error> {
+        let edit = caller.engine.edit().await.map_err(unavailable)?;
+        let old = owned(caller, name, qualifier)?;
+        if old.is_configured() {
+            return Err(invalid(format!(
+                "The function {} is defined in the server's settings, and cannot be changed through the API. Its own \
+                 account, and that account's rules, need no permission to invoke it.",
+                old.function_name()
+            )));
+        }
+        Ok(Self { edit, new: Function::clone(&old), old })
+    }
+
+    /// For the changes that a revision id guards: code, configuration and policy.
+    fn supersede(&mut self, expected_revision: Option<&str>) -> Result<(), Error> {
+        if expected_revision.is_some_and(|expected| expected != self.old.revision_id.to_string()) {
+            return Err(PRECONDITION_FAILED.with(
+                "The Revision Id provided does not match the latest Revision Id. Call the GetFunction/GetAlias API to \
+                 retrieve the latest Revision Id",
+            ));
+        }
+        self.new.revision_id = Uuid::new_v4();
+        Ok(())
+    }
+
+    async fn commit(mut self) -> Result<Arc<Function>, Error> {
+        let function = self.edit.revise_function(&self.old, self.new);
+        self.edit.commit().await.map_err(unavailable)?;
+        Ok(function)
+    }
+}
+
+/// Refuses the first of these settings that was given.
+fn refuse_unsupported<const N: usize>(settings: [(&str, bool); N]) -> Result<(), Error> {
+    let given = settings.into_iter().find(|&(_, is_given)| is_given);
+    given.map_or(Ok(()), |(what, _)| Err(invalid(format!("queuebridge does not support {what}."))))
+}
+
+fn unavailable(error: impl ToString) -> Error {
+    SERVICE.with(error.to_string())
 }
 
 fn invalid(message: impl Into<std::borrow::Cow<'static, str>>) -> Error {
