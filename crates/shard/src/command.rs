@@ -40,6 +40,8 @@ pub enum Command {
     Take { lane: Lane, max: usize },
     /// Reads a page of tasks, due or not. With `take`, only those not yet taken, and takes them. [`Reply::Tasks`].
     Browse { lane: Lane, range: Range<TaskKey>, max: usize, take: bool },
+    /// Takes those of these tasks that exist and are not yet taken, due or not. [`Reply::Tasks`].
+    TakeKeys { lane: Lane, keys: Vec<TaskKey> },
     /// [`Reply::LaneSize`].
     MeasureLane(Lane),
     /// Discards every task of the lane. [`Reply::Done`].

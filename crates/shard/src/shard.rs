@@ -15,7 +15,7 @@ use crate::queue::{Context, Delayed, Queue};
 use crate::record::{self, Corrupt, Kind};
 use crate::task::{Lane, TaskKey};
 use crate::time::Timestamp;
-use crate::timeline::{Browse, Timeline};
+use crate::timeline::{Browse, Selection, Timeline};
 
 /// Delayed messages that join their queues in one commit.
 const DELAYS_PER_BATCH: usize = 1024;
@@ -194,13 +194,12 @@ impl Shard {
                 let tasks = self.lanes.touch(&lane).map(|timeline| timeline.take(now, max));
                 Reply::Tasks { tasks: tasks.unwrap_or_default(), next: None }
             }
-            Command::Browse { lane, range, max, take } => match self.lanes.touch(&lane) {
-                Some(timeline) => {
-                    timeline.browse(Browse { request, range, max, take });
-                    return Ok(None);
-                }
-                None => Reply::Tasks { tasks: Vec::new(), next: None },
-            },
+            Command::Browse { lane, range, max, take } => {
+                return Ok(self.browse(&lane, Browse { request, selection: Selection::Page { range, max }, take }));
+            }
+            Command::TakeKeys { lane, keys } => {
+                return Ok(self.browse(&lane, Browse { request, selection: Selection::Keys(keys), take: true }));
+            }
             Command::MeasureLane(lane) => {
                 Reply::LaneSize(self.lanes.all.get(&lane).map(|(timeline, _)| timeline.size()).unwrap_or_default())
             }
@@ -327,6 +326,15 @@ impl Shard {
             self.schedule(Lane::Delays, due, None, record::encode(&delayed));
         }
         Some(sent)
+    }
+
+    /// Answers at once only if the lane is empty.
+    fn browse(&mut self, lane: &Lane, browse: Browse) -> Option<Reply> {
+        let Some(timeline) = self.lanes.touch(lane) else {
+            return Some(Reply::Tasks { tasks: Vec::new(), next: None });
+        };
+        timeline.browse(browse);
+        None
     }
 
     pub(crate) fn schedule(&mut self, lane: Lane, due: Timestamp, id: Option<u64>, payload: Bytes) {

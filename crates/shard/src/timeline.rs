@@ -30,9 +30,13 @@ pub(crate) struct LaneRecord {
 
 pub(crate) struct Browse {
     pub request: RequestId,
-    pub range: Range<TaskKey>,
-    pub max: usize,
+    pub selection: Selection,
     pub take: bool,
+}
+
+pub(crate) enum Selection {
+    Page { range: Range<TaskKey>, max: usize },
+    Keys(Vec<TaskKey>),
 }
 
 struct Loading {
@@ -209,13 +213,20 @@ impl Timeline {
         // A starved lane goes first, or steady browsing would stop it.
         let is_starved = self.head.is_empty() && self.horizon < TaskKey::MAX && !self.is_log();
         let browse = if is_starved { None } else { self.browses.pop_front() };
-        let (range, max_records, max_bytes) = match &browse {
-            Some(browse) => (browse.range.start.max(self.floor())..browse.range.end, browse.max, PAGE_BYTES_MAX),
-            None if is_starved => (self.horizon..TaskKey::MAX, HEAD_TASKS_MAX / 2, head_bytes / 2),
+        let scan = |range, max_records: usize, max_bytes: usize| {
+            let (max_records, max_bytes) = (max_records.max(1), max_bytes.max(1));
+            (Read::Scan { range: self.keys(range), max_records, max_bytes }, max_records, max_bytes)
+        };
+        let (read, max_records, max_bytes) = match browse.as_ref().map(|browse| &browse.selection) {
+            Some(Selection::Page { range, max }) => {
+                scan(range.start.max(self.floor())..range.end, *max, PAGE_BYTES_MAX)
+            }
+            Some(Selection::Keys(keys)) => {
+                (Read::Get(keys.iter().map(|key| record::task_key(self.id(), *key)).collect()), usize::MAX, usize::MAX)
+            }
+            None if is_starved => scan(self.horizon..TaskKey::MAX, HEAD_TASKS_MAX / 2, head_bytes / 2),
             None => return,
         };
-        let (max_records, max_bytes) = (max_records.max(1), max_bytes.max(1));
-        let read = Read::Scan { range: self.keys(range), max_records, max_bytes };
         batch.load(For::Lane { lane: self.record.lane.clone(), id: self.id() }, vec![read]);
         self.loading = Some(Loading { browse, max_records, max_bytes, finished_since: BTreeSet::new() });
     }
@@ -238,9 +249,12 @@ impl Timeline {
             tasks.into_iter().for_each(|task| self.keep(task.key, task.payload));
             return Ok(());
         };
-        if self.is_log() && browse.range.start <= self.horizon {
+        if let Selection::Page { range, .. } = browse.selection
+            && self.is_log()
+            && range.start <= self.horizon
+        {
             // Nothing is left below this, so the next reader starts past the tombstones.
-            self.horizon = self.horizon.max(first.unwrap_or(browse.range.end));
+            self.horizon = self.horizon.max(first.unwrap_or(range.end));
         }
         if browse.take {
             tasks.retain(|task| self.taken.insert(task.key, task.payload.clone()).is_none());

@@ -61,6 +61,17 @@ fn check_lane(seed: u64, lane: Lane) {
                 taken.append(&mut waiting);
             }
             16 => assert_eq!(browse_all(&mut sim, &lane, false), Vec::from_iter(waiting.union(&taken).copied())),
+            18 if sim.rng.bool() => {
+                let wanted: Vec<_> = waiting.extract_if(.., |_| sim.rng.u8(..4) == 0).collect();
+                let absent = TaskKey { due: sim.now, id };
+                let keys = wanted.iter().chain(&taken).copied().chain([absent]).collect();
+                let Reply::Tasks { tasks, next: None } = sim.call(HOME, Command::TakeKeys { lane: lane.clone(), keys })
+                else {
+                    panic!()
+                };
+                assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.key)), wanted);
+                taken.extend(wanted);
+            }
             17 if sim.rng.bool() => {
                 sim.commit(HOME);
                 sim.crash(HOME);
