@@ -26,6 +26,7 @@ use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
 use crate::lanes;
 use crate::queues::{DeletedQueue, Queue, Receipts, moves};
+use crate::schedules::{self, Schedules};
 use crate::settings::Settings;
 
 /// One shard makes the most of group commit. PostgreSQL can run several commits side by side.
@@ -87,6 +88,7 @@ pub struct Engine {
     pub router: Router,
     pub(crate) archives: Archives,
     pub(crate) deliveries: Deliveries,
+    pub(crate) schedules: Schedules,
     shards: Vec<Arc<Driver>>,
     committers: Mutex<Vec<JoinHandle<()>>>,
     pub(crate) halt: Halt,
@@ -119,6 +121,7 @@ impl Engine {
             router: Router::default(),
             archives: Archives::default(),
             deliveries: Deliveries::new(&settings.limits),
+            schedules: Schedules::default(),
             settings,
             clock,
             catalog,
@@ -143,6 +146,8 @@ impl Engine {
         // Queues first: a shard deletes those that it has not been told of when it loads.
         self.load::<Queue>()?();
         self.load::<DeletedQueue>()?();
+        self.catalog.load::<schedules::Schedule>()?;
+        self.catalog.load::<schedules::RuleTimer>()?;
         let (due, announced) = mpsc::unbounded_channel();
         let limits = shard::Limits::default().divided_by(self.shards.len());
         for driver in self.shards.iter().cloned() {
@@ -158,6 +163,8 @@ impl Engine {
             self.load::<Rule>()?,
             self.load::<Archive>()?,
             self.load::<Discarded>()?,
+            self.load::<schedules::Rearming>()?,
+            self.load::<schedules::Group>()?,
         ];
         kinds.into_iter().for_each(|announce| announce());
         let engine = self.clone();

@@ -11,6 +11,7 @@ use crate::delivery;
 use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
 use crate::engine::Engine;
 use crate::queues::moves;
+use crate::schedules;
 
 /// Effects handed to another shard in one commit.
 const FORWARD_BATCH: usize = 1024;
@@ -27,6 +28,7 @@ pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::Unbounded
             }
             Lane::Work { kind, .. } if *kind == *fan_out::LANE_KIND => engine.spawn(fan_out::run(shared, due)),
             Lane::Work { kind, .. } if *kind == *playback::LANE_KIND => engine.spawn(playback::run(shared, due)),
+            Lane::Work { kind, .. } if *kind == *schedules::LANE_KIND => engine.spawn(schedules::run(shared, due)),
             lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
         }
     }

@@ -13,6 +13,7 @@ pub mod functions;
 mod lanes;
 mod policy;
 pub mod queues;
+pub mod schedules;
 mod settings;
 pub mod targets;
 

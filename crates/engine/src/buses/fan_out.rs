@@ -17,7 +17,7 @@ use crate::engine::Engine;
 pub(crate) const LANE_KIND: &str = "fan-out";
 
 /// No further rule is served in a commit whose effects hold this much (ours).
-const COMMIT_BYTES_MAX: usize = 8 << 20;
+pub(crate) const COMMIT_BYTES_MAX: usize = 8 << 20;
 /// About what an effect takes in memory apart from its payload.
 const EFFECT_BYTES: usize = 256;
 
@@ -51,7 +51,7 @@ enum Task<'a> {
     },
 }
 
-fn weight(effects: &[(shard::ShardId, Effect)]) -> usize {
+pub(crate) fn weight(effects: &[(shard::ShardId, Effect)]) -> usize {
     effects.iter().map(|(_, effect)| EFFECT_BYTES + effect.payload_bytes()).sum()
 }
 

@@ -12,6 +12,7 @@ use wire::policy::{Decision, Principal, Request};
 pub use self::bus::{Bus, BusArn, DEFAULT_BUS};
 pub use self::event::{ENTRIES_BYTES_LIMIT, Entry, EntryError, Event, Stamped};
 use self::fan_out::Audience;
+pub(crate) use self::router::CompiledRule;
 pub use self::router::Router;
 pub use self::rule::{EventPattern, Rule};
 use crate::driver::Effects;

@@ -55,7 +55,13 @@ async fn call(engine: &Arc<Engine>, batch: &[Due]) -> Vec<Effects> {
 }
 
 fn settle(engine: &Engine, route: &Route, job: Job, entry: &Entry, mut failure: CallFailure, effects: &mut Effects) {
+    let is_awaited = route.execution().is_some_and(|execution| execution.is_awaited);
+    if is_awaited && failure.is_function_error {
+        // The call itself succeeded, and its result is of no interest to a schedule.
+        return;
+    }
     let is_switched_off = job.cause.is_none()
+        && !is_awaited
         && failure.failure.code == ErrorCode::Throttling
         && route.function(engine).is_some_and(|function| function.is_switched_off());
     if is_switched_off {

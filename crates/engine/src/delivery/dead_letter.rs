@@ -55,11 +55,14 @@ impl Route {
         }
     }
 
-    /// The body is the event as it arrived, whatever the target was to be given.
+    /// The body is the event as it arrived, whatever the target was to be given. A schedule has a form of its own.
     pub(super) fn dead_letter<'a>(&self, job: &Job<'a>, cause: &Cause) -> Entry<'a> {
+        if let Some(execution) = self.execution() {
+            return execution.dead_letter(&self.target, job.parcel.text, &cause.last, cause.retries, cause.exhausted);
+        }
         let Failure { code, message, .. } = &cause.last.failure;
         let attributes = match self.actor().service {
-            Service::Events | Service::Pipes => {
+            Service::Events | Service::Pipes | Service::Scheduler => {
                 let mut attributes = vec![("ERROR_CODE", code.to_string()), ("ERROR_MESSAGE", message.clone())];
                 attributes.extend(cause.exhausted.map(|limit| ("EXHAUSTED_RETRY_CONDITION", limit.as_str().into())));
                 attributes.extend([

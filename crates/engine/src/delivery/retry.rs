@@ -82,7 +82,7 @@ impl Progress {
                 (self.function_errors, FUNCTION_ERROR_DELAY * self.function_errors)
             }
             Service::Lambda => (0, backoff(INVOCATION_DELAY_MAX)),
-            Service::Events | Service::Pipes => (self.attempts, backoff(DELAY_MAX)),
+            Service::Events | Service::Pipes | Service::Scheduler => (self.attempts, backoff(DELAY_MAX)),
         };
         match self.last_failure.insert(failure).failure.retry {
             Retry::Never => Next::GiveUp(None),

@@ -16,6 +16,7 @@ use super::retry::{Progress, RetryPolicy};
 use crate::buses::{Event, HOPS_MAX, PutError};
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::schedules::Execution;
 use crate::targets::{Actor, Entry, InvalidTarget, Kind, Service, Target, TargetConfig};
 
 /// Stored with each waiting event, in a format that knows members by position.
@@ -30,7 +31,7 @@ pub struct RouteConfig {
     pub dead_letter_arn: Option<String>,
 }
 
-/// What a rule's target is given.
+/// What a target is given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Input {
     #[default]
@@ -41,6 +42,8 @@ pub enum Input {
         paths: BTreeMap<String, String>,
         template: String,
     },
+    /// The payload of one firing of a schedule, with its context attributes filled in.
+    Scheduled(Execution),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,12 +72,14 @@ enum Shape {
     Constant(String),
     Path(Path),
     Template(Template),
+    Scheduled(Execution),
 }
 
 impl Shape {
     fn compile(input: Input, id: &str) -> Result<Self, String> {
         match input {
             Input::Whole => Ok(Self::Whole),
+            Input::Scheduled(execution) => Ok(Self::Scheduled(execution)),
             Input::Constant(text) => Ok(Self::Constant(text)),
             Input::Path(text) => Path::parse(&text)
                 .map(Self::Path)
@@ -133,6 +138,10 @@ impl Route {
         &self.target.config().actor
     }
 
+    pub(super) fn execution(&self) -> Option<&Execution> {
+        if let Shape::Scheduled(execution) = &self.shape { Some(execution) } else { None }
+    }
+
     /// Appends what becomes of an event that the rule matched.
     pub fn deliver(&self, engine: &Engine, event: &Event, effects: &mut Effects) {
         let staged = match self.target.kind() {
@@ -154,7 +163,7 @@ impl Route {
             parcel.event().map(|event| self.deliver(engine, &event, effects))
         } else if self.target.is_staged() {
             let bounce = |stored: &Bytes| self.bounce(stored, || parcel.clone());
-            self.target.stage_or_bounce(engine, &self.bare_entry(&parcel), bounce, effects)
+            self.target.stage_or_bounce(engine, &self.bare_entry(&parcel, 1), bounce, effects)
         } else {
             return self.schedule(engine, &self.job(parcel), effects);
         };
@@ -182,7 +191,7 @@ impl Route {
     pub(super) fn job_entry<'a>(&self, job: &Job<'a>) -> Result<Entry<'a>, Failure> {
         let request_id = Some(job.request_id);
         if self.actor().service != Service::Events {
-            return Ok(Entry { request_id, ..self.bare_entry(&job.parcel) });
+            return Ok(Entry { request_id, ..self.bare_entry(&job.parcel, job.progress.attempts + 1) });
         }
         let event = job.parcel.event()?;
         let Entry { payload, parameters, .. } = self.entry(&event)?;
@@ -190,8 +199,9 @@ impl Route {
         Ok(Entry { payload, parameters, attributes: Vec::new(), trace_header, request_id })
     }
 
-    fn bare_entry<'a>(&self, parcel: &Parcel<'a>) -> Entry<'a> {
-        Entry { trace_header: parcel.trace_header, ..self.target.entry(parcel.text, None) }
+    fn bare_entry<'a>(&self, parcel: &Parcel<'a>, attempt: u32) -> Entry<'a> {
+        let payload = self.execution().map_or(parcel.text.into(), |execution| execution.fill(parcel.text, attempt));
+        Entry { trace_header: parcel.trace_header, ..self.target.entry(payload, None) }
     }
 
     fn entry<'a>(&'a self, event: &'a Event) -> Result<Entry<'a>, Failure> {
@@ -220,7 +230,7 @@ impl Route {
             _ => rule_arn.into(),
         };
         Ok(match &self.shape {
-            Shape::Whole => event.json().into(),
+            Shape::Whole | Shape::Scheduled(_) => event.json().into(),
             Shape::Constant(text) => text.into(),
             Shape::Path(path) => path.select(event.root()).map_or("{}".into(), |found| found.to_json().into()),
             Shape::Template(template) => template.render(event.root(), variable).map(Cow::from).map_err(|error| {

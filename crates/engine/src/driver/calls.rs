@@ -147,6 +147,15 @@ impl Driver {
         self.claim_tasks(None, lane, Command::Browse { lane: lane.clone(), range, max, take: true }).await
     }
 
+    /// Takes those of these tasks that exist and are not taken, due or not.
+    pub(crate) async fn take_keys(
+        self: &Arc<Self>,
+        lane: &Lane,
+        keys: Vec<TaskKey>,
+    ) -> Result<Vec<Taken>, Unavailable> {
+        Ok(self.claim_tasks(None, lane, Command::TakeKeys { lane: lane.clone(), keys }).await?.0)
+    }
+
     async fn claim_tasks(
         self: &Arc<Self>,
         incarnation: Option<u64>,

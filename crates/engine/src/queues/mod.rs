@@ -6,6 +6,7 @@ mod errors;
 mod message_attributes;
 pub mod moves;
 mod receipts;
+mod url;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use self::draft::{Draft, Prepared, attributes_md5, check_id, hex};
 pub use self::errors::{WRONG_QUEUE_TYPE, invalid_value, no_such_queue};
 pub use self::message_attributes::check_attribute;
 pub use self::receipts::Receipts;
+pub use self::url::QueueUrl;
 use crate::catalog::Definition;
 use crate::engine::Engine;
 use crate::policy::PolicyDocument;

@@ -15,6 +15,7 @@ pub enum Service {
     Events,
     Pipes,
     Lambda,
+    Scheduler,
 }
 
 impl Service {
@@ -23,6 +24,7 @@ impl Service {
             Self::Events => "events.amazonaws.com",
             Self::Pipes => "pipes.amazonaws.com",
             Self::Lambda => "lambda.amazonaws.com",
+            Self::Scheduler => "scheduler.amazonaws.com",
         }
     }
 }

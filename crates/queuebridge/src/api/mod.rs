@@ -3,6 +3,7 @@
 mod events;
 mod lambda;
 mod paging;
+mod scheduler;
 mod sqs;
 mod sts;
 mod tags;
@@ -100,6 +101,7 @@ async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
     let caller = Caller::new(server, &call, parts);
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
+        Service::Scheduler => scheduler::handle(&caller, &call).await,
         Service::Sqs => sqs::handle(&caller, &call).await,
         Service::Lambda => lambda::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use calendar::{Dialect, Expression};
 use engine::buses::{Bus, DEFAULT_BUS, Rule};
+use engine::schedules::time_rule;
 use wire::error::common::VALIDATION;
 use wire::events::{
     DeleteRuleRequest, DescribeRuleRequest, DescribeRuleResponse, DisableRuleRequest, EnableRuleRequest,
@@ -45,6 +46,7 @@ pub async fn put(caller: &Caller<'_>, request: PutRuleRequest) -> Result<PutRule
         schedule,
         ..kept
     });
+    time_rule(engine, &mut edit, &rule.key, Some(&rule));
     edit.commit().await?;
     Ok(PutRuleResponse { rule_arn: Some(rule.arn.clone()) })
 }
@@ -70,7 +72,8 @@ pub async fn change(
     let mut edit = caller.engine.edit().await?;
     let mut rule = Arc::unwrap_or_clone(scope::rule(caller, bus_name_or_arn, name)?);
     apply(&mut rule)?;
-    edit.put(rule);
+    let rule = edit.put(rule);
+    time_rule(caller.engine, &mut edit, &rule.key, Some(&rule));
     Ok(edit.commit().await?)
 }
 
@@ -101,6 +104,7 @@ pub async fn delete(caller: &Caller<'_>, request: DeleteRuleRequest) -> Result<(
         return Err(VALIDATION.with("Rule can't be deleted since it has targets."));
     }
     edit.remove::<Rule>(&key);
+    time_rule(caller.engine, &mut edit, &key, None);
     Ok(edit.commit().await?)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine::queues::{Queue, no_such_queue};
+use engine::queues::{Queue, QueueUrl, no_such_queue};
 use http::header::HOST;
 use wire::Error;
 use wire::policy::{Decision, Principal, Request};
@@ -37,20 +37,12 @@ pub fn url(caller: &Caller, Queue { account, region, name, .. }: &Queue) -> Stri
     }
 }
 
-/// The queue that `url` names by its last two segments, whatever its host. As on AWS, a bare name will do.
 pub fn queue(caller: &Caller, url: &str, action: &str) -> Result<Arc<Queue>, Error> {
-    let mut segments = url.trim_end_matches('/').rsplit('/');
-    let (name, account) = (segments.next().unwrap_or_default(), segments.next().unwrap_or(caller.account));
-    let queue = named(caller, url_region(caller, url).unwrap_or(caller.region), account, name)?;
+    let QueueUrl { region, account, name } =
+        QueueUrl::parse(&caller.engine.settings, url, caller.region, caller.account);
+    let queue = named(caller, region, account, name)?;
     authorize(caller, &queue, action)?;
     Ok(queue)
-}
-
-/// Only a URL of the regional form tells its region.
-fn url_region<'a>(caller: &Caller, url: &'a str) -> Option<&'a str> {
-    let domain = caller.engine.settings.queue_url_domain.as_deref()?;
-    let (region, rest) = url.split_once("://sqs.")?.1.split_once('.')?;
-    rest.starts_with(domain).then_some(region)
 }
 
 pub fn named(caller: &Caller, region: &str, account: &str, name: &str) -> Result<Arc<Queue>, Error> {
