@@ -73,12 +73,14 @@ def test_a_rule_gets_only_the_events_that_match(server, pattern, matching, other
     assert {event["id"] for event in bodies(server.sqs, url, len(ids))} == set(ids)
 
 
-def test_a_pattern_can_be_tried_on_an_event(server):
-    def result(source):
-        return server.events.test_event_pattern(EventPattern='{"source":["shop"]}', Event=json.dumps(source))["Result"]
+def test_a_pattern_can_be_tried_on_a_whole_event(server):
+    def result(event):
+        return server.events.test_event_pattern(EventPattern='{"source":["shop"]}', Event=json.dumps(event))["Result"]
 
-    assert [result({"source": "shop"}), result({"source": "bank"})] == [True, False]
-    assert refusal(result, ["shop"]) == "ValidationException: Parameter Event is not valid."
+    event = {"id": "1", "account": ACCOUNT, "time": "2020-06-01T12:00:00Z", "region": REGION, "detail-type": "order"}
+    assert [result(event | {"source": source}) for source in ("shop", "bank")] == [True, False]
+    for incomplete in (event, {"source": "shop"}, ["shop"]):
+        assert refusal(result, incomplete) == "ValidationException: Parameter Event is not valid."
 
 
 def test_a_fan_out_too_large_for_one_commit_reaches_each_rule_once_through_a_crash(start_durable_server):

@@ -3,7 +3,7 @@
 use engine::buses::{self, ENTRIES_BYTES_LIMIT, Entry, EntryError, PutError, Sender};
 use engine::delivery::undelivered;
 use engine::{Effects, Engine};
-use pattern::{Document, Kind, Pattern};
+use pattern::{Document, Pattern};
 use wire::Error;
 use wire::error::common::{ACCESS_DENIED, VALIDATION};
 use wire::events::{
@@ -13,6 +13,9 @@ use wire::events::{
 
 use super::scope;
 use crate::api::Caller;
+
+/// What an event needs for `TestEventPattern`. AWS documents `resources` too, but does without.
+const ENVELOPE_FIELDS: [&str; 6] = ["id", "account", "source", "time", "region", "detail-type"];
 
 /// What follows from all the entries is one commit.
 pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Result<PutEventsResponse, Error> {
@@ -78,7 +81,8 @@ pub async fn test_event_pattern(
     request: TestEventPatternRequest,
 ) -> Result<TestEventPatternResponse, Error> {
     let pattern = Pattern::parse(&request.event_pattern).map_err(scope::invalid_pattern)?;
-    let event = Document::parse(&request.event).ok().filter(|event| event.root().kind() == Kind::Object);
+    let is_envelope = |event: &Document| ENVELOPE_FIELDS.iter().all(|name| event.root().get(name).is_some());
+    let event = Document::parse(&request.event).ok().filter(is_envelope);
     let event = event.ok_or_else(|| VALIDATION.with("Parameter Event is not valid."))?;
     Ok(TestEventPatternResponse { result: Some(pattern.matches(event.root())) })
 }
