@@ -116,6 +116,14 @@ def test_refused_credentials_deauthorize_the_connection_until_it_is_updated(serv
     assert server.events.describe_api_destination(Name="hook")["ApiDestinationState"] == "ACTIVE"
 
 
+def test_an_oauth_endpoint_that_is_no_url_shows_in_the_state(server, endpoint):
+    parameters = oauth(endpoint)["OAuthParameters"] | {"AuthorizationEndpoint": "nowhere", "HttpMethod": "put"}
+    destination(server, endpoint.url(), kind=OAUTH, auth={"OAuthParameters": parameters})
+    await_state(server, "DEAUTHORIZED")
+    with refused("ValidationException", "HttpMethod"):
+        server.events.update_connection(Name="hook", AuthParameters={"OAuthParameters": {"HttpMethod": "PATCH"}})
+
+
 def test_a_deauthorized_or_deleted_connection_makes_no_calls(server, endpoint):
     add_rule(server, destination(server, endpoint.url()))
     server.events.deauthorize_connection(Name="hook")
@@ -137,7 +145,7 @@ def test_secrets_show_nowhere_even_if_the_endpoint_echoes_them(server, endpoint)
     put(server)
     described = server.events.describe_connection(Name="hook")
     shown = str([await_undelivered(server), described, server.events.list_connections(), server.log])
-    assert "x-b: plain" in shown and "key-secret" not in shown and "header-secret" not in shown
+    assert "X-B: plain" in shown and "key-secret" not in shown and "header-secret" not in shown
 
 
 def test_the_rate_limit_is_shared_and_delays_events_until_they_are_too_old(start_server, endpoint):

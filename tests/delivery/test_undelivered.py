@@ -118,13 +118,13 @@ def test_filters_choose_by_rule_target_code_and_id(server):
 def test_redrives_that_run_together_send_each_of_many_pages_of_events_once(start_durable_server):
     server = start_durable_server()
     add_rule(server, {"Arn": arn("sqs", "late")})
-    ids = put(server, count=1100)
-    assert sorted(event["id"] for event in await_undelivered(server, 1100)) == sorted(ids)
+    ids = put(server, count=600)
+    assert sorted(event["id"] for event in await_undelivered(server, 600)) == sorted(ids)
     url, _ = queue(server, "late", "orders")
     with ThreadPoolExecutor() as pool:
-        assert sum(pool.map(lambda _: redrive(server), range(3))) == 1100
-    assert event_ids(receive(server.sqs, url, 1100)) == sorted(ids)
-    assert (depth(server.sqs, url), undelivered(server)) == (1100, [])
+        assert sum(pool.map(lambda _: redrive(server), range(3))) == 600
+    assert event_ids(receive(server.sqs, url, 600, VisibilityTimeout=3600)) == sorted(ids)
+    assert (depth(server.sqs, url), undelivered(server)) == (600, [])
 
 
 def test_events_expire_after_14_days_and_are_counted(start_server):

@@ -50,7 +50,7 @@ impl Definition for ApiDestination {
 
 impl ApiDestination {
     pub fn is_active(&self, engine: &Engine) -> bool {
-        engine.connection(&self.connection_arn).is_some_and(|found| found.state != ConnectionState::Deauthorized)
+        engine.connection(&self.connection_arn).is_some_and(|found| found.state == ConnectionState::Authorized)
     }
 
     pub(crate) fn open(&self, engine: &Engine) -> Result<Destination, Failure> {

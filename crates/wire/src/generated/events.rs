@@ -1936,7 +1936,7 @@ mod shape {
     pub static ConnectionOAuthClientResponseParameters: Shape = Shape::new(Kind::Structure { name: "ConnectionOAuthClientResponseParameters", members: &[
         Member::new("ClientID", &AuthHeaderParameters),
     ] });
-    pub static ConnectionOAuthHttpMethod: Shape = Shape::new(Kind::String).one_of(&["GET", "POST", "PUT"]);
+    pub static ConnectionOAuthHttpMethod: Shape = Shape::new(Kind::String);
     pub static ConnectionOAuthResponseParameters: Shape = Shape::new(Kind::Structure { name: "ConnectionOAuthResponseParameters", members: &[
         Member::new("ClientParameters", &ConnectionOAuthClientResponseParameters),
         Member::new("AuthorizationEndpoint", &HttpsEndpoint),

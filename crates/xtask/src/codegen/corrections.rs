@@ -66,6 +66,8 @@ pub fn apply(service: &str, model: &mut Model) {
             // The order in which AWS lists them in a validation message.
             let methods = ["HEAD", "POST", "PATCH", "DELETE", "PUT", "GET", "OPTIONS"];
             model.shapes["ApiDestinationHttpMethod"].values = methods.map(String::from).into();
+            // AWS takes these in any case, so the handler checks them.
+            model.shapes["ConnectionOAuthHttpMethod"].values.clear();
         }
         "sts" => model.shapes["tokenType"].sensitive = true,
         _ => {}

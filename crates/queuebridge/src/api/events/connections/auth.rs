@@ -34,12 +34,14 @@ pub fn apply(connection: &mut Connection, mut given: UpdateConnectionAuthRequest
         connection.parameters = Some(read(parameters)?);
     }
     let credentials = merge(&connection.authorization_type, connection.credentials.take(), given)?;
-    if matches!(credentials, Credentials::OAuth { .. }) {
-        connection.state = ConnectionState::Authorizing;
-    } else {
-        (connection.state, connection.authorized_at) = (ConnectionState::Authorized, connection.modified_at);
-    }
+    let is_oauth = matches!(credentials, Credentials::OAuth { .. });
     (connection.credentials, connection.state_reason, connection.session) = (Some(credentials), None, OnceLock::new());
+    if is_oauth {
+        // As on AWS, what is wrong with OAuth parameters shows in the connection's state.
+        connection.state = ConnectionState::Authorizing;
+        return Ok(());
+    }
+    (connection.state, connection.authorized_at) = (ConnectionState::Authorized, connection.modified_at);
     connection.open().map(drop).map_err(|failure| invalid("AuthParameters", failure.message))
 }
 
@@ -90,11 +92,16 @@ fn merge_oauth(old: Option<Credentials>, new: UpdateConnectionOAuthRequestParame
     let client = new.client_parameters.unwrap_or_default();
     Ok(Credentials::OAuth {
         endpoint: required("OAuthParameters.AuthorizationEndpoint", new.authorization_endpoint, endpoint)?,
-        method: required("OAuthParameters.HttpMethod", new.http_method, method)?,
+        method: token_method(&required("OAuthParameters.HttpMethod", new.http_method, method)?)?,
         client_id: required("OAuthParameters.ClientParameters.ClientID", client.client_id, client_id)?,
         secret: required("OAuthParameters.ClientParameters.ClientSecret", client.client_secret, secret)?,
         parameters: new.o_auth_http_parameters.map(read).transpose()?.or(parameters),
     })
+}
+
+fn token_method(given: &str) -> Result<String, Error> {
+    let method = ["GET", "POST", "PUT"].into_iter().find(|method| method.eq_ignore_ascii_case(given));
+    method.map(String::from).ok_or_else(|| invalid("OAuthParameters.HttpMethod", "It must be GET, POST or PUT."))
 }
 
 fn read(given: ConnectionHttpParameters) -> Result<HttpParameters, Error> {

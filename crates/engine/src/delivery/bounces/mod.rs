@@ -1,5 +1,8 @@
 //! Messages whose queue was deleted between the decision to send them and their arrival.
 
+#[cfg(test)]
+mod tests;
+
 use std::error::Error;
 use std::sync::Arc;
 

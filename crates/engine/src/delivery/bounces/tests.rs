@@ -1,0 +1,118 @@
+//! Deletes a queue at the moment that no client can choose: after an event was routed to it, and before the commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use outbound::failure::ErrorCode;
+use shard::{Message, QueueAddress, QueueId, ShardId};
+
+use crate::buses::Event;
+use crate::delivery::undelivered::{self, Filter, Undelivered};
+use crate::delivery::{Input, Route, RouteConfig};
+use crate::queues::{Attributes, Queue};
+use crate::targets::{Actor, Service, Target, TargetConfig};
+use crate::{Effects, Engine, Limits, Policies, Settings};
+
+const EVENT: &str = r#"{"id":"e1","detail":{"n":1}}"#;
+
+fn arn(queue: &str) -> String {
+    format!("arn:aws:sqs:us-east-1:1:{queue}")
+}
+
+async fn start() -> Arc<Engine> {
+    let settings = Settings {
+        store: store::Location::Memory,
+        shards: 2.try_into().ok(),
+        endpoint_url: String::new(),
+        queue_url_domain: None,
+        policies: Policies::Warn,
+        addresses: Default::default(),
+        limits: Limits::default(),
+        functions: Default::default(),
+        allow_function_uploads: false,
+        remotes: Vec::new(),
+    };
+    Engine::start(settings).await.unwrap()
+}
+
+async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
+    let mut edit = engine.edit().await.unwrap();
+    let address = QueueAddress { shard: ShardId(1), id: QueueId(edit.next_id()) };
+    let queue = edit.put(Queue {
+        arn: arn(name).into(),
+        account: "1".into(),
+        region: "us-east-1".into(),
+        name: name.into(),
+        address,
+        created_at: engine.clock.now(),
+        modified_at: engine.clock.now(),
+        attributes: Attributes::new(false, &engine.settings.limits),
+        tags: Default::default(),
+        moves: Arc::default(),
+    });
+    edit.commit().await.unwrap();
+    queue
+}
+
+fn target(service: Service) -> TargetConfig {
+    let source_arn = "arn:aws:events:us-east-1:1:rule/r".into();
+    TargetConfig::new(arn("work"), Actor { service, source_arn, role_arn: None })
+}
+
+fn deliver(engine: &Engine, config: RouteConfig) -> Effects {
+    let (event, mut effects) = (Event::parse(EVENT, engine.clock.now()).unwrap(), Effects::new());
+    Route::new(engine, config).unwrap().deliver(engine, &event, &mut effects);
+    effects
+}
+
+/// Returns the undelivered list once all that follows has happened.
+async fn commit_without(engine: &Arc<Engine>, queue: &str, effects: Effects) -> Vec<Undelivered> {
+    let mut edit = engine.edit().await.unwrap();
+    edit.remove::<Queue>(&arn(queue));
+    edit.commit().await.unwrap();
+    engine.home_shard().apply(effects).await.unwrap();
+    engine.advance_clock(Duration::from_secs(1)).await;
+    undelivered::list(engine, &Filter::default(), None).await.unwrap().events
+}
+
+async fn bodies(engine: &Engine, queue: &Queue) -> Vec<String> {
+    let received = engine.shard(ShardId(1)).receive(queue.address.id, queue.receive(engine, 10), Duration::ZERO).await;
+    received.unwrap().iter().map(|one| Message::decode(&one.stored).unwrap().content.body.into()).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_original_event_is_dead_lettered_whatever_the_input() {
+    let engine = start().await;
+    let dead = create(&engine, "dead").await;
+    for input in [Input::Whole, Input::Path("$.detail".into())] {
+        create(&engine, "work").await;
+        let dead_letter_arn = Some(arn("dead"));
+        let effects =
+            deliver(&engine, RouteConfig { input, dead_letter_arn, ..RouteConfig::new(target(Service::Events)) });
+        assert!(commit_without(&engine, "work", effects).await.is_empty());
+        assert_eq!(bodies(&engine, &dead).await, [EVENT]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_letter_whose_queue_goes_is_kept() {
+    let engine = start().await;
+    create(&engine, "dead").await;
+    let config = RouteConfig { dead_letter_arn: Some(arn("dead")), ..RouteConfig::new(target(Service::Events)) };
+    let [kept] = commit_without(&engine, "dead", deliver(&engine, config)).await.try_into().unwrap();
+    assert_eq!((kept.id.as_str(), kept.error_code, kept.target_arn), ("e1", ErrorCode::NoResource, arn("work")));
+    assert_eq!(kept.dead_letter_error.unwrap(), format!("NO_RESOURCE: The queue {} does not exist.", arn("dead")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pipes_message_is_kept_and_can_be_redriven() {
+    let (engine, mut effects) = (start().await, Effects::new());
+    create(&engine, "work").await;
+    let target = Target::new(&engine, target(Service::Pipes)).unwrap();
+    target.stage(&engine, &target.entry("not JSON", None), &mut effects).unwrap();
+    assert_eq!(commit_without(&engine, "work", effects).await.len(), 1);
+    let work = create(&engine, "work").await;
+    assert_eq!(undelivered::redrive(&engine, &Filter::default(), None).await.unwrap().redriven, 1);
+    engine.advance_clock(Duration::ZERO).await;
+    assert_eq!(bodies(&engine, &work).await, ["not JSON"]);
+}
