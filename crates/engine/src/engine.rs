@@ -25,6 +25,7 @@ use crate::destinations::{ApiDestination, Connection};
 use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
 use crate::lanes;
+use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts, moves};
 use crate::schedules::{self, Schedules};
 use crate::settings::Settings;
@@ -87,6 +88,7 @@ pub struct Engine {
     pub functions: Functions,
     pub router: Router,
     pub(crate) archives: Archives,
+    pub drivers: Drivers,
     pub(crate) deliveries: Deliveries,
     pub(crate) schedules: Schedules,
     shards: Vec<Arc<Driver>>,
@@ -120,6 +122,7 @@ impl Engine {
             tasks: TaskTracker::new(),
             router: Router::default(),
             archives: Archives::default(),
+            drivers: Drivers::new(&settings.limits),
             deliveries: Deliveries::new(&settings.limits),
             schedules: Schedules::default(),
             settings,
@@ -165,6 +168,8 @@ impl Engine {
             self.load::<Discarded>()?,
             self.load::<schedules::Rearming>()?,
             self.load::<schedules::Group>()?,
+            self.load::<Pipe>()?,
+            self.load::<Mapping>()?,
         ];
         kinds.into_iter().for_each(|announce| announce());
         let engine = self.clone();

@@ -11,6 +11,7 @@ mod driver;
 mod engine;
 pub mod functions;
 mod lanes;
+pub mod pipes;
 mod policy;
 pub mod queues;
 pub mod schedules;

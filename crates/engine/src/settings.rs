@@ -61,6 +61,20 @@ pub struct Limits {
     pub active_replays: usize,
     /// How long a replay stays `STARTING`, so that one started by mistake can be cancelled (ours; AWS takes minutes).
     pub replay_start_seconds: u32,
+    /// Pipes in one account and region (ours).
+    pub pipes: usize,
+    /// Event source mappings in one account and region (ours).
+    pub mappings: usize,
+    /// The batches that a pipe or mapping may run at once before it has ramped up.
+    pub pipe_batches_at_start: NonZeroU32,
+    /// How fast that number grows while there is a backlog.
+    pub pipe_batches_per_minute: u32,
+    /// What it grows to for a pipe.
+    pub pipe_batches: NonZeroU32,
+    /// What it grows to for a mapping.
+    pub mapping_batches: NonZeroU32,
+    /// Bytes of messages that all pipes and mappings hold in memory (ours).
+    pub pipe_memory_bytes: usize,
     /// How long an API destination, or its token endpoint, has to answer.
     pub destination_timeout_seconds: NonZeroU32,
     /// Calls that rules may have under way to one target (ours).
@@ -83,6 +97,13 @@ impl Default for Limits {
             archives: 10_000,
             active_replays: 10,
             replay_start_seconds: 3,
+            pipes: 10_000,
+            mappings: 10_000,
+            pipe_batches_at_start: const { NonZeroU32::new(5).unwrap() },
+            pipe_batches_per_minute: 300,
+            pipe_batches: const { NonZeroU32::new(1000).unwrap() },
+            mapping_batches: const { NonZeroU32::new(1250).unwrap() },
+            pipe_memory_bytes: 256 << 20,
             destination_timeout_seconds: const { NonZeroU32::new(TIMEOUT_DEFAULT.as_secs() as u32).unwrap() },
             calls_per_target: const { NonZeroUsize::new(128).unwrap() },
             calls: const { NonZeroUsize::new(512).unwrap() },

@@ -84,30 +84,51 @@ impl Actor {
         arn: &str,
         policy: impl FnOnce(&Request) -> Option<Decision>,
     ) -> Result<(), Failure> {
-        if self.is_allowed(kind, arn, policy) {
+        self.check_action(engine, kind, kind.action(), arn, policy)
+    }
+
+    /// The same for something other than delivering.
+    pub(crate) fn check_action(
+        &self,
+        engine: &Engine,
+        kind: Kind,
+        action: &str,
+        arn: &str,
+        policy: impl FnOnce(&Request) -> Option<Decision>,
+    ) -> Result<(), Failure> {
+        if self.is_allowed(kind, action, arn, policy) {
             return Ok(());
         }
         let who = self.role_arn.as_deref().unwrap_or(self.service.principal());
-        let message = format!("{who} is not allowed to perform {} on {arn} for {}.", kind.action(), self.source_arn);
+        let message = format!("{who} is not allowed to perform {action} on {arn} for {}.", self.source_arn);
         if engine.settings.policies == Policies::Enforce {
             return Err(Failure::permanent(ErrorCode::NoPermissions, message));
         }
         if engine.deliveries.is_first_of_kind(("warn", &message), engine.clock.now()) {
-            tracing::warn!("AWS would refuse this delivery: {message} {}", self.remedy(kind, arn));
+            tracing::warn!("AWS would refuse this delivery: {message} {}", self.remedy_for(kind, action, arn));
         }
         Ok(())
     }
 
-    fn is_allowed(&self, kind: Kind, arn: &str, policy: impl FnOnce(&Request) -> Option<Decision>) -> bool {
+    fn is_allowed(
+        &self,
+        kind: Kind,
+        action: &str,
+        arn: &str,
+        policy: impl FnOnce(&Request) -> Option<Decision>,
+    ) -> bool {
         let context = [("aws:SourceArn", self.source_arn.as_str()), ("aws:SourceAccount", self.account())];
-        let request =
-            Request { principal: self.principal(kind), action: kind.action(), resource: arn, context: &context };
+        let request = Request { principal: self.principal(kind), action, resource: arn, context: &context };
         request.is_allowed(Decision::Allow, policy(&request).unwrap_or_default(), account_of(arn))
     }
 
     /// Tells the owner of `arn` how to admit this actor.
     pub(crate) fn remedy(&self, kind: Kind, arn: &str) -> String {
-        let mut statement = json!({"Effect": "Allow", "Action": kind.action(), "Resource": arn});
+        self.remedy_for(kind, kind.action(), arn)
+    }
+
+    fn remedy_for(&self, kind: Kind, action: &str, arn: &str) -> String {
+        let mut statement = json!({"Effect": "Allow", "Action": action, "Resource": arn});
         match self.principal(kind) {
             Principal::Aws { account, .. } => {
                 statement["Principal"] = json!({"AWS": self.role_arn.as_deref().unwrap_or(account)});
@@ -144,16 +165,18 @@ mod tests {
     #[test]
     fn the_remedy_admits_its_actor_and_no_other() {
         for refused in [actor("a", None), actor("a", Some("222222222222"))] {
-            assert!(!refused.is_allowed(Kind::Queue, QUEUE, |_| None));
-            assert!(refused.is_allowed(Kind::Queue, QUEUE, |request| Some(remedied(&refused).evaluate(request))));
-            assert!(
-                !actor("b", None).is_allowed(Kind::Queue, QUEUE, |request| Some(remedied(&refused).evaluate(request)))
-            );
+            assert!(!refused.is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |_| None));
+            assert!(refused.is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |request| Some(
+                remedied(&refused).evaluate(request)
+            )));
+            assert!(!actor("b", None).is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |request| Some(
+                remedied(&refused).evaluate(request)
+            )));
         }
     }
 
     #[test]
     fn a_role_needs_no_policy_in_its_own_account() {
-        assert!(actor("a", Some("111111111111")).is_allowed(Kind::Queue, QUEUE, |_| None));
+        assert!(actor("a", Some("111111111111")).is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |_| None));
     }
 }

@@ -54,7 +54,7 @@ impl Kind {
         if is_local || kind.remote(engine, arn).is_some() { Ok(kind) } else { Err(kind.unserved(arn)) }
     }
 
-    pub(crate) fn parse(text: &str) -> Result<(Arn, Self), InvalidTarget> {
+    pub fn parse(text: &str) -> Result<(Arn, Self), InvalidTarget> {
         let arn: Arn = text.parse().map_err(|error| InvalidTarget(format!("{text} is not valid: {error}.")))?;
         let is_named = |prefix| arn.resource.strip_prefix(prefix).is_some_and(|name: &str| !name.is_empty());
         match KINDS.into_iter().find(|(_, service, prefix)| arn.service == *service && is_named(*prefix)) {

@@ -3,6 +3,7 @@
 mod events;
 mod lambda;
 mod paging;
+mod pipes;
 mod scheduler;
 mod sqs;
 mod sts;
@@ -102,9 +103,9 @@ async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,
+        Service::Pipes => pipes::handle(&caller, &call).await,
         Service::Sqs => sqs::handle(&caller, &call).await,
         Service::Lambda => lambda::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
-        _ => call.fail(&call.unsupported()),
     }
 }

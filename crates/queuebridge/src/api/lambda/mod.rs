@@ -5,6 +5,7 @@ mod concurrency;
 mod configuration;
 mod functions;
 mod invoke;
+mod mappings;
 mod permissions;
 mod tags;
 
@@ -20,10 +21,13 @@ use super::{Caller, operations};
 
 operations! {
     "AddPermission" => permissions::add,
+    "CreateEventSourceMapping" => mappings::create,
     "CreateFunction" => functions::create,
+    "DeleteEventSourceMapping" => mappings::delete,
     "DeleteFunction" => functions::delete,
     "DeleteFunctionConcurrency" => concurrency::delete,
     "DeleteFunctionEventInvokeConfig" => asynchronous::delete,
+    "GetEventSourceMapping" => mappings::get,
     "GetFunction" => functions::get,
     "GetFunctionCodeSigningConfig" => functions::get_code_signing_config,
     "GetFunctionConcurrency" => concurrency::get,
@@ -31,6 +35,7 @@ operations! {
     "GetFunctionEventInvokeConfig" => asynchronous::get,
     "GetPolicy" => permissions::get_policy,
     "Invoke" => invoke::invoke,
+    "ListEventSourceMappings" => mappings::list,
     "ListFunctionEventInvokeConfigs" => asynchronous::list,
     "ListFunctions" => functions::list,
     "ListTags" => tags::list,
@@ -40,6 +45,7 @@ operations! {
     "RemovePermission" => permissions::remove,
     "TagResource" => tags::add,
     "UntagResource" => tags::remove,
+    "UpdateEventSourceMapping" => mappings::update,
     "UpdateFunctionCode" => functions::update_code,
     "UpdateFunctionConfiguration" => functions::update_configuration,
     "UpdateFunctionEventInvokeConfig" => asynchronous::update,

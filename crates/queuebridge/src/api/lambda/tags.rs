@@ -1,15 +1,19 @@
-//! Tags on functions.
+//! Tags on functions and event source mappings.
 
 use engine::functions::split_qualifier;
 use wire::Error;
 use wire::lambda::error::INVALID_PARAMETER_VALUE;
 use wire::lambda::{ListTagsRequest, ListTagsResponse, TagResourceRequest, UntagResourceRequest};
 
-use super::{Caller, Change, invalid, owned};
+use super::{Caller, Change, invalid, mappings, owned};
 use crate::api::tags::{self, Tags};
 
 pub async fn list(caller: &Caller<'_>, request: ListTagsRequest) -> Result<ListTagsResponse, Error> {
-    Ok(ListTagsResponse { tags: Some(owned(caller, unqualified(&request.resource)?, None)?.tags.clone()) })
+    let tags = match mappings::uuid_in(caller, &request.resource) {
+        Some(uuid) => mappings::find(caller, uuid)?.tags.clone(),
+        None => owned(caller, unqualified(&request.resource)?, None)?.tags.clone(),
+    };
+    Ok(ListTagsResponse { tags: Some(tags) })
 }
 
 pub async fn add(caller: &Caller<'_>, request: TagResourceRequest) -> Result<(), Error> {
@@ -21,6 +25,9 @@ pub async fn remove(caller: &Caller<'_>, request: UntagResourceRequest) -> Resul
 }
 
 async fn retag(caller: &Caller<'_>, arn: &str, new: impl FnOnce(&Tags) -> Result<Tags, Error>) -> Result<(), Error> {
+    if let Some(uuid) = mappings::uuid_in(caller, arn) {
+        return mappings::retag(caller, uuid, new).await;
+    }
     let mut change = Change::begin(caller, unqualified(arn)?, None).await?;
     change.new.tags = new(&change.old.tags)?;
     change.commit().await.map(drop)

@@ -1,0 +1,189 @@
+//! One stage of an execution: its records are sent, and what comes back is laid on the messages that they came from.
+
+use outbound::failure::{ErrorCode, Failure};
+use uuid::Uuid;
+
+use super::{Execution, Piece};
+use crate::driver::Effects;
+use crate::pipes::driver::Flow;
+use crate::pipes::journal::{Data, Part, Step};
+use crate::pipes::plan::{Dialect, Stage};
+use crate::pipes::verdict::{self, Report};
+use crate::targets::Entry;
+
+/// What a stage gave back.
+pub(super) enum Answer {
+    None,
+    Payload(String),
+    /// A failure list, which has been applied.
+    Verdict,
+}
+
+/// Entries to send, and the message that each came from.
+#[derive(Default)]
+struct Load {
+    origins: Vec<Option<usize>>,
+    entries: Vec<Entry<'static>>,
+}
+
+impl Load {
+    fn payloads(&self) -> Vec<&str> {
+        self.entries.iter().map(|entry| &*entry.payload).collect()
+    }
+
+    /// For the execution log.
+    fn text(&self) -> String {
+        match self.payloads()[..] {
+            [only] => only.to_owned(),
+            ref all => format!("[{}]", all.join(",")),
+        }
+    }
+
+    /// The whole batch as one entry. It fails as a whole, and is staged with its first message.
+    fn into_array(self, dialect: Dialect) -> Self {
+        let (open, close) = dialect.brackets();
+        let bytes = self.entries.iter().map(|entry| entry.payload.len() + 1).sum::<usize>();
+        let mut array = String::with_capacity(open.len() + bytes + close.len());
+        for entry in &self.entries {
+            array.push_str(if array.is_empty() { open } else { "," });
+            array.push_str(&entry.payload);
+        }
+        let entry = Entry { payload: (array + close).into(), request_id: Some(Uuid::new_v4()), ..Entry::default() };
+        Self { origins: vec![None], entries: vec![entry] }
+    }
+}
+
+impl Execution<'_> {
+    pub(super) async fn send(&mut self, part: Part, stage: &Stage, pieces: Vec<Piece>) -> Answer {
+        let entered_with = self.fates.done();
+        self.journal.note(part, Step::StageEntered);
+        let load = self.gather(part, stage, pieces);
+        let answer = if load.entries.is_empty() {
+            self.journal.note(part, Step::InvocationSkipped);
+            Answer::None
+        } else {
+            self.invoke(part, stage, &load).await
+        };
+        let step =
+            self.ending(part, entered_with, [Step::StageSucceeded, Step::StagePartiallyFailed, Step::StageFailed]);
+        self.journal.write(part, step, self.fault.as_ref(), || match &answer {
+            _ if step != Step::StageSucceeded => Data::default(),
+            Answer::Payload(response) if part == Part::Enrichment => Data::payload(response.clone()),
+            _ => Data::payload(load.text()),
+        });
+        answer
+    }
+
+    /// Chooses by how many of `before` messages are still done. An enrichment has no step for a partial failure.
+    fn ending(&self, part: Part, before: usize, [all, some, none]: [Step; 3]) -> Step {
+        match self.fates.done() {
+            0 => none,
+            done if done < before && part == Part::Target => some,
+            _ => all,
+        }
+    }
+
+    /// Fails what could not be transformed, and packs the rest as the stage takes it.
+    fn gather(&mut self, part: Part, stage: &Stage, pieces: Vec<Piece>) -> Load {
+        let mut has_failures = false;
+        for Piece { origin, entry } in &pieces {
+            if let Err(failure) = entry {
+                self.fail(*origin, failure.clone(), stage);
+                has_failures = true;
+            }
+        }
+        let sendable = pieces.into_iter().filter(|piece| self.fates.may_send(piece.origin));
+        let (origins, entries) = sendable.filter_map(|piece| Some((piece.origin, piece.entry.ok()?))).unzip();
+        let mut load = Load { origins, entries };
+        if stage.target.kind().takes_array() && !load.entries.is_empty() {
+            load = load.into_array(self.flow.plan.dialect);
+            if load.entries[0].payload.len() > stage.bytes_max() {
+                let message = format!("The payload for {} is larger than {} bytes.", stage.arn(), stage.bytes_max());
+                self.fail(None, Failure::permanent(ErrorCode::InvalidParameter, message), stage);
+                load = Load::default();
+            }
+        }
+        if stage.has_template() {
+            self.journal.note(part, Step::TransformationStarted);
+            match has_failures {
+                true => self.journal.write(part, Step::TransformationFailed, self.fault.as_ref(), Data::default),
+                false => self.journal.write(part, Step::TransformationSucceeded, None, || Data::payload(load.text())),
+            }
+        }
+        load
+    }
+
+    async fn invoke(&mut self, part: Part, stage: &Stage, load: &Load) -> Answer {
+        let before = self.fates.done();
+        self.journal.note(part, Step::InvocationStarted);
+        let response =
+            if stage.target.is_staged() { self.stage(stage, load).await } else { self.call(stage, load).await };
+        let is_verdict = response.as_ref().is_some_and(|response| self.judge(stage, response));
+        if let Some(fault) = self.fault.as_mut().filter(|_| self.fates.done() < before) {
+            fault.request_id = load.entries[0].request_id;
+        }
+        let steps = [Step::InvocationSucceeded, Step::InvocationPartiallyFailed, Step::InvocationFailed];
+        self.journal.write(part, self.ending(part, before, steps), self.fault.as_ref(), || {
+            let refusal = || self.fault.as_ref().map(|fault| fault.failure.message.clone());
+            Data { payload: None, request: Some(load.text()), response: response.clone().or_else(refusal) }
+        });
+        if is_verdict { Answer::Verdict } else { response.map_or(Answer::None, Answer::Payload) }
+    }
+
+    /// Straight from a local queue, the effects are committed with the messages' deletion, and so happen exactly once.
+    async fn stage(&mut self, stage: &Stage, load: &Load) -> Option<String> {
+        let Flow { engine, plan, source, .. } = self.flow;
+        let (is_atomic, mut apart) = (source.is_local() && plan.enrichment.is_none(), Effects::new());
+        for (&origin, entry) in load.origins.iter().zip(&load.entries) {
+            if !self.fates.may_send(origin) {
+                continue;
+            }
+            let mut effects = Effects::with_capacity(1);
+            match stage.target.stage(engine, entry, &mut effects) {
+                Ok(()) if is_atomic => self.fates.attach(origin, effects),
+                Ok(()) => apart.append(&mut effects),
+                Err(failure) => self.fail(origin, failure, stage),
+            }
+        }
+        if !apart.is_empty()
+            && self.fates.done() > 0
+            && let Err(error) = engine.apply(apart).await
+        {
+            self.fail(None, Failure::transient(ErrorCode::InternalError, error.to_string()), stage);
+            self.fates.release_all();
+        }
+        None
+    }
+
+    /// Returns the response, which only a target that takes one entry at a time has.
+    async fn call(&mut self, stage: &Stage, load: &Load) -> Option<String> {
+        let mut response = None;
+        for (&origin, result) in load.origins.iter().zip(stage.target.call(&self.flow.engine, &load.entries).await) {
+            match result.map_err(|refusal| refusal.failure).and_then(|reply| reply.body()) {
+                Ok(body) => response = Some(body),
+                Err(failure) => self.fail(origin, failure, stage),
+            }
+        }
+        response.map(|body| String::from_utf8_lossy(&body).into_owned())
+    }
+
+    /// Applies a failure list, and returns whether the response was one.
+    fn judge(&mut self, stage: &Stage, response: &str) -> bool {
+        let dialect = self.flow.plan.dialect;
+        if dialect == (Dialect::Mapping { reports_failures: false }) {
+            return false;
+        }
+        let failure = |message: &str| Failure::transient(ErrorCode::ErrorFromTarget, message);
+        match verdict::read(response, self.ids()) {
+            Report::Silent => return false,
+            Report::NotJson if dialect == Dialect::Pipe => return false,
+            Report::NotJson => self.fail(None, failure("The response is not JSON."), stage),
+            Report::Invalid(reason) => self.fail(None, failure(&format!("The response is invalid: {reason}.")), stage),
+            Report::Failures(positions) => {
+                let listed = failure(&format!("The response lists {} of the messages as failed.", positions.len()));
+                positions.into_iter().for_each(|position| self.fail(Some(position), listed.clone(), stage));
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,100 @@
+//! An event source mapping as the catalog defines it: a pipe from a queue to a function, in Lambda's dialect.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pattern::Pattern;
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+
+use super::pipe::Change;
+use super::plan::{Dialect, POLL_MESSAGES, Plan, Reading, Stage};
+use super::runners::{self, Runnable, Runners};
+use super::scaling::Scaling;
+use crate::catalog::Definition;
+use crate::engine::Engine;
+use crate::targets::{Actor, Service, TargetConfig};
+
+/// The most filters that AWS's quota can be raised to.
+const FILTERS_MAX: usize = 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mapping {
+    pub arn: String,
+    pub source_arn: String,
+    pub function_arn: String,
+    /// The function's role. One of the operator's functions has none, and reads as its account.
+    pub role_arn: String,
+    pub is_enabled: bool,
+    pub batch_size: usize,
+    pub window_seconds: u32,
+    pub filters: Vec<String>,
+    pub reports_failures: bool,
+    pub maximum_concurrency: Option<u32>,
+    pub tags: BTreeMap<String, String>,
+    pub modified_at: Timestamp,
+    pub last_change: Change,
+    /// Raised by each change that the driver must follow.
+    pub revision: u64,
+}
+
+impl Definition for Mapping {
+    const KIND: &'static str = "mapping";
+
+    fn name(&self) -> &str {
+        &self.arn
+    }
+
+    fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
+        runners::follow(engine, old, new);
+    }
+}
+
+impl Runnable for Mapping {
+    fn runners(engine: &Engine) -> &Runners<Self> {
+        &engine.drivers.mappings
+    }
+
+    fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    fn plan_if_enabled(&self, engine: &Engine) -> Option<Result<Plan, String>> {
+        self.is_enabled.then(|| self.plan(engine))
+    }
+}
+
+impl Mapping {
+    pub const BATCH_SIZE_DEFAULT: usize = POLL_MESSAGES;
+
+    pub fn uuid(&self) -> &str {
+        self.arn.rsplit(':').next().unwrap_or_default()
+    }
+
+    /// Says why the mapping cannot run on this server, if it cannot.
+    pub fn check(&self, engine: &Engine) -> Result<(), String> {
+        self.plan(engine).map(drop)
+    }
+
+    fn plan(&self, engine: &Engine) -> Result<Plan, String> {
+        if self.filters.len() > FILTERS_MAX {
+            return Err(format!("An event source mapping can have at most {FILTERS_MAX} filters."));
+        }
+        let patterns = self.filters.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>();
+        let patterns = patterns.map_err(|_| "Invalid filter pattern definition.")?;
+        let actor =
+            Actor { service: Service::Lambda, source_arn: self.arn.clone(), role_arn: Some(self.role_arn.clone()) };
+        let config = TargetConfig { synchronous: true, ..TargetConfig::new(&self.function_arn, actor.clone()) };
+        let limits = &engine.settings.limits;
+        let ceiling = limits.mapping_batches.get().min(self.maximum_concurrency.unwrap_or(u32::MAX));
+        Ok(Plan {
+            source: Reading::new(&self.source_arn, self.batch_size, self.window_seconds, patterns)?,
+            enrichment: None,
+            target: Stage::new(engine, config, None)?,
+            dialect: Dialect::Mapping { reports_failures: self.reports_failures },
+            scaling: Scaling::new(limits, ceiling),
+            logging: None,
+            actor,
+        })
+    }
+}

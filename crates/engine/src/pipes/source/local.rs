@@ -1,0 +1,87 @@
+//! A queue of this server. A receive is woken by the commit that brings a message, and costs nothing if we crash.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shard::{Outcome, QueueAddress, Receive, Refusal, Timestamp, Verdict};
+
+use super::{Ask, Claimed, Fate, Outage};
+use crate::driver::{CallError, RECONNECT_PAUSE, Settlement, Unavailable};
+use crate::engine::Engine;
+use crate::queues::Queue;
+use crate::targets::{Actor, Kind};
+
+/// What a role needs on its source queue (AWS).
+const ACTIONS: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
+/// Any long time will do: the receive is simply made again.
+const WAIT_MAX: Duration = Duration::from_secs(3600);
+
+pub(super) async fn receive(
+    engine: &Engine,
+    arn: &str,
+    reader: &Actor,
+    ask: Ask,
+    reached: impl FnOnce(),
+) -> Result<Vec<Claimed>, Outage> {
+    let mut versions = engine.catalog.watch();
+    let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
+    let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
+    for action in ACTIONS {
+        let policy = queue.attributes.policy.as_ref();
+        let allowed = reader.check_action(engine, Kind::Queue, action, arn, |request| Some(policy?.evaluate(request)));
+        allowed.map_err(|failure| Outage { reason: failure.message, pause: None })?;
+    }
+    reached();
+    let receive = Receive { max_bytes: ask.bytes, ..queue.receive(engine, ask.messages) };
+    let (driver, terms) = (engine.shard(queue.address.shard), dead_letter_queue(&receive));
+    let held = match ask.wait_until {
+        None => driver.hold(queue.address.id, receive, Duration::ZERO).await,
+        Some(deadline) => {
+            // A waiting receive was made under the queue's policies as they were.
+            let is_outdated = |_: &u64| {
+                engine
+                    .catalog
+                    .get::<Queue>(arn)
+                    .is_none_or(|now| !Arc::ptr_eq(&now, &queue) || dead_letter_queue(&now.receive(engine, 1)) != terms)
+            };
+            tokio::select! {
+                biased;
+                held = driver.hold(queue.address.id, receive, WAIT_MAX) => held,
+                () = async { _ = versions.wait_for(is_outdated).await } => Ok(Vec::new()),
+                () = engine.clock.sleep_until(deadline) => Ok(Vec::new()),
+            }
+        }
+    };
+    match held {
+        Ok(held) => Ok(held.into_iter().map(|held| Claimed::Local(held, Arc::clone(&queue))).collect()),
+        Err(CallError::Refused(Refusal::OverLimit)) => Ok(Vec::new()),
+        Err(CallError::Refused(Refusal::NoSuchQueue)) => Err(missing()),
+        Err(error) => {
+            Err(Outage { reason: format!("The source queue cannot be read: {error}"), pause: Some(RECONNECT_PAUSE) })
+        }
+    }
+}
+
+fn dead_letter_queue(receive: &Receive) -> Option<QueueAddress> {
+    receive.redrive.as_ref().map(|redrive| redrive.dead_letter_queue)
+}
+
+pub(super) fn settle(
+    engine: &Engine,
+    arn: &str,
+    fates: Vec<(Claimed, Fate)>,
+    flushed_at: Timestamp,
+) -> Option<impl Future<Output = Result<Vec<Outcome>, Unavailable>> + Send + use<>> {
+    // Messages of a queue that has since been deleted went with it.
+    let current = engine.catalog.get::<Queue>(arn)?;
+    let visible_at = flushed_at + current.visibility_timeout();
+    let settlements = fates.into_iter().filter_map(|(claimed, fate)| match claimed {
+        Claimed::Local(held, queue) if queue.address == current.address => Some(match fate {
+            Fate::Done(effects) => held.settle(Verdict::Delete, effects),
+            Fate::Failed => held.settle(Verdict::Retry { visible_at }, Vec::new()),
+            Fate::Released => held.settle(Verdict::Release, Vec::new()),
+        }),
+        _ => None,
+    });
+    Some(Settlement::commit_all(settlements.collect()))
+}

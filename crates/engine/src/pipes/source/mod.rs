@@ -1,0 +1,121 @@
+//! A queue as a source, here or at a remote. Its messages stay hidden from their receive until they are settled.
+
+mod local;
+mod remote;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shard::Timestamp;
+
+use self::remote::RemoteQueue;
+use crate::driver::{Effects, Held};
+use crate::engine::Engine;
+use crate::queues::Queue;
+use crate::targets::Actor;
+
+/// Roughly what a record's metadata takes in memory.
+const METADATA_BYTES: usize = 512;
+
+pub(super) enum Claimed {
+    Local(Held, Arc<Queue>),
+    Remote(Box<outbound::remote::Message>),
+}
+
+impl Claimed {
+    /// What it counts against the budget.
+    pub fn weight(&self) -> usize {
+        METADATA_BYTES
+            + match self {
+                Self::Local(held, _) => held.message.stored.len(),
+                Self::Remote(message) => {
+                    let attributes = message.message_attributes.values();
+                    let values = attributes.flat_map(|one| one.string_value.iter().chain(&one.binary_value));
+                    message.body.len() + values.map(String::len).sum::<usize>()
+                }
+            }
+    }
+}
+
+/// What becomes of a message.
+#[derive(Debug)]
+pub(super) enum Fate {
+    /// It is deleted, in one commit with these effects. Only a local source's messages have any.
+    Done(Effects),
+    /// It has used a receive, and returns when the visibility timeout has passed.
+    Failed,
+    /// It was not tried, and is visible at once.
+    Released,
+}
+
+/// What one receive may take.
+#[derive(Clone, Copy)]
+pub(super) struct Ask {
+    pub messages: usize,
+    /// The first message may exceed it.
+    pub bytes: usize,
+    /// Whether to wait for a message, and until when. The answer may come earlier, and be empty.
+    pub wait_until: Option<Timestamp>,
+}
+
+/// Why a source cannot be read, and how long to leave it alone.
+pub(super) struct Outage {
+    pub reason: String,
+    /// `None` waits for a change of the catalog.
+    pub pause: Option<Duration>,
+}
+
+pub(super) enum Source {
+    Local(Arc<str>),
+    Remote(RemoteQueue),
+}
+
+impl Source {
+    pub fn open(engine: &Engine, arn: &str) -> Self {
+        match engine.remotes.serving(arn) {
+            Some(remote) => Self::Remote(RemoteQueue::new(remote.clone(), arn)),
+            None => Self::Local(arn.into()),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(_))
+    }
+
+    /// `reached` is called once the queue is known to be there, which is before any wait for a message.
+    pub async fn receive(
+        &self,
+        engine: &Engine,
+        reader: &Actor,
+        ask: Ask,
+        reached: impl FnOnce(),
+    ) -> Result<Vec<Claimed>, Outage> {
+        match self {
+            Self::Local(arn) => local::receive(engine, arn, reader, ask, reached).await,
+            Self::Remote(queue) => queue.receive(ask, engine.clock.now(), reached).await,
+        }
+    }
+
+    /// A failed message's timeout counts from `flushed_at`. A local queue has taken the fates, in order, by the time
+    /// this returns; the future ends when they are durable.
+    pub fn settle(
+        &self,
+        engine: &Engine,
+        fates: Vec<(Claimed, Fate)>,
+        flushed_at: Timestamp,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let (local, remote) = match self {
+            Self::Local(arn) => (local::settle(engine, arn, fates, flushed_at), None),
+            Self::Remote(queue) => (None, Some(queue.settle(engine, fates, flushed_at))),
+        };
+        async move {
+            if let Some(commit) = local {
+                // If the store failed, the shard was loaded again and offers what was not settled anew.
+                _ = commit.await;
+            }
+            if let Some(remote) = remote {
+                remote.await;
+            }
+        }
+    }
+}
