@@ -29,6 +29,24 @@ pub struct Settings {
     pub remotes: Vec<RemoteConfig>,
 }
 
+#[cfg(test)]
+impl Settings {
+    pub(crate) fn for_tests(store: Location) -> Self {
+        Self {
+            store,
+            shards: None,
+            endpoint_url: String::new(),
+            queue_url_domain: None,
+            policies: Policies::Enforce,
+            addresses: AddressPolicy::default(),
+            limits: Limits::default(),
+            functions: BTreeMap::new(),
+            allow_function_uploads: false,
+            remotes: Vec::new(),
+        }
+    }
+}
+
 /// What happens when a resource's policy does not admit a service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policies {

@@ -7,24 +7,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::settings::{Limits, Policies, Settings};
+use crate::settings::Settings;
 
 const SCOPE: &str = "arn:aws:scheduler:us-east-1:000000000000";
 const FAR: &str = "at(2100-01-01T00:00:00)";
 
 async fn start(folder: &Path) -> Arc<Engine> {
-    let settings = Settings {
-        store: folder.to_str().unwrap().parse().unwrap(),
-        shards: None,
-        endpoint_url: String::new(),
-        queue_url_domain: None,
-        policies: Policies::Enforce,
-        addresses: Default::default(),
-        limits: Limits::default(),
-        functions: Default::default(),
-        allow_function_uploads: false,
-        remotes: Vec::new(),
-    };
+    let settings = Settings::for_tests(folder.to_str().unwrap().parse().unwrap());
     Engine::start(settings).await.unwrap()
 }
 

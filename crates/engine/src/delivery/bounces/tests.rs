@@ -11,7 +11,7 @@ use crate::delivery::undelivered::{self, Filter, Undelivered};
 use crate::delivery::{Input, Route, RouteConfig};
 use crate::queues::{Attributes, Queue};
 use crate::targets::{Actor, Service, Target, TargetConfig};
-use crate::{Effects, Engine, Limits, Policies, Settings};
+use crate::{Effects, Engine, Policies, Settings};
 
 const EVENT: &str = r#"{"id":"e1","detail":{"n":1}}"#;
 
@@ -21,16 +21,9 @@ fn arn(queue: &str) -> String {
 
 async fn start() -> Arc<Engine> {
     let settings = Settings {
-        store: store::Location::Memory,
         shards: 2.try_into().ok(),
-        endpoint_url: String::new(),
-        queue_url_domain: None,
         policies: Policies::Warn,
-        addresses: Default::default(),
-        limits: Limits::default(),
-        functions: Default::default(),
-        allow_function_uploads: false,
-        remotes: Vec::new(),
+        ..Settings::for_tests(store::Location::Memory)
     };
     Engine::start(settings).await.unwrap()
 }
