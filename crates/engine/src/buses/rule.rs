@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use pattern::{Pattern, PatternError};
 use serde::{Deserialize, Serialize};
@@ -176,10 +175,6 @@ fn input(target: &Target) -> Input {
 }
 
 fn retry_policy(target: &Target) -> RetryPolicy {
-    let (given, default) = (target.retry_policy.clone().unwrap_or_default(), RetryPolicy::default());
-    let age = given.maximum_event_age_in_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
-    RetryPolicy {
-        maximum_retries: given.maximum_retry_attempts.map_or(default.maximum_retries, i32::unsigned_abs),
-        maximum_age: age.unwrap_or(default.maximum_age),
-    }
+    let given = target.retry_policy.clone().unwrap_or_default();
+    RetryPolicy::or_default(given.maximum_retry_attempts, given.maximum_event_age_in_seconds)
 }

@@ -29,6 +29,17 @@ impl Default for RetryPolicy {
     }
 }
 
+impl RetryPolicy {
+    /// From a request's checked values, with the default for each that it leaves out.
+    pub(crate) fn or_default(retries: Option<i32>, age_seconds: Option<i32>) -> Self {
+        let age = age_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
+        Self {
+            maximum_retries: retries.map_or(Self::default().maximum_retries, i32::unsigned_abs),
+            maximum_age: age.unwrap_or(Self::default().maximum_age),
+        }
+    }
+}
+
 /// The limit that ended the retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exhausted {

@@ -1,7 +1,5 @@
 //! Turns a schedule's target into deliveries. The same steps check a target when it is configured.
 
-use std::time::Duration;
-
 use serde::de::IgnoredAny;
 use serde_json::json;
 use shard::Timestamp;
@@ -51,12 +49,8 @@ pub fn retry_policy(target: &Target) -> scheduler::RetryPolicy {
 }
 
 fn retries(target: &Target) -> RetryPolicy {
-    let (given, default) = (target.retry_policy.clone().unwrap_or_default(), RetryPolicy::default());
-    let age = given.maximum_event_age_in_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
-    RetryPolicy {
-        maximum_retries: given.maximum_retry_attempts.map_or(default.maximum_retries, i32::unsigned_abs),
-        maximum_age: age.unwrap_or(default.maximum_age),
-    }
+    let given = target.retry_policy.clone().unwrap_or_default();
+    RetryPolicy::or_default(given.maximum_retry_attempts, given.maximum_event_age_in_seconds)
 }
 
 /// Refuses a target that could never work. Whether its resource exists is found when it fires.

@@ -74,10 +74,15 @@ async fn changes_that_reached_only_the_catalog_are_completed_at_the_next_start()
     let mut edit = engine.edit().await.unwrap();
     edit.put(group.clone());
     edit.commit().await.unwrap();
-    for name in ["default/deleted", "g/a", "g/b"] {
-        create(&engine, name, FAR).await;
+    // More than one commit can create or remove.
+    let mut creates = tokio::task::JoinSet::new();
+    for name in (1..1500).map(|number| format!("g/{number}")).chain(["default/deleted".into()]) {
+        let engine = engine.clone();
+        creates.spawn(async move { create(&engine, &name, FAR).await });
     }
-    assert_eq!(tasks(&engine).await, 3);
+    creates.join_all().await;
+    assert_eq!(tasks(&engine).await, 1500);
+    assert!(*engine.catalog.watch().borrow() < 100, "simultaneous creates share commits");
 
     // From here on nothing runs in the background.
     engine.stopping().cancel();
@@ -88,7 +93,7 @@ async fn changes_that_reached_only_the_catalog_are_completed_at_the_next_start()
     let mut edit = engine.edit().await.unwrap();
     let group = edit.put(Group { is_deleting: true, ..group });
     edit.commit().await.unwrap();
-    assert_eq!(tasks(&engine).await, 3);
+    assert_eq!(tasks(&engine).await, 1500);
 
     let mut engine = engine;
     for _ in 0..2 {
