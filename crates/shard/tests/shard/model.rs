@@ -218,7 +218,10 @@ impl Test {
         for _ in 0..self.sim.rng.usize(1..=12) {
             let Some((receipt, found)) = self.pick_receipt() else { return };
             let expected = match found {
-                Some((index, true)) => Some(Ok(drop(self.messages.remove(index)))),
+                Some((index, true)) => {
+                    self.messages.remove(index);
+                    Some(Ok(()))
+                }
                 Some((_, false)) => Some(Err(ReceiptError::Expired)),
                 None => self.is_settled.then_some(Ok(())),
             };
