@@ -11,7 +11,8 @@ QUEUE = f"arn:aws:sqs:{REGION}:{ACCOUNT}:queue"
 
 
 def targets(count):
-    return [{"Id": f"t{n}", "Arn": QUEUE} for n in range(count)]
+    """Their ids fall, so that the order of adding differs from that of sorting."""
+    return [{"Id": f"t{9 - n}", "Arn": QUEUE} for n in range(count)]
 
 
 def test_replacing_a_rule_keeps_its_targets_and_clears_what_is_left_out(server):

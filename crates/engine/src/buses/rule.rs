@@ -61,7 +61,7 @@ pub struct Rule {
     pub schedule: Option<String>,
     pub description: Option<String>,
     pub role_arn: Option<String>,
-    /// As they were given, in the order of their ids.
+    /// As they were given, in the order of their adding.
     pub targets: Vec<Target>,
     /// The serial number of the archive that this managed rule feeds.
     pub archive: Option<u64>,

@@ -20,9 +20,9 @@ pub async fn put(caller: &Caller<'_>, request: PutTargetsRequest) -> Result<PutT
         scope::refuse_managed(rule)?;
         for target in request.targets {
             let target = checked(caller, rule, target)?;
-            match rule.targets.binary_search_by(|other| other.id.cmp(&target.id)) {
-                Ok(same) => rule.targets[same] = target,
-                Err(place) => rule.targets.insert(place, target),
+            match rule.targets.iter_mut().find(|other| other.id == target.id) {
+                Some(same) => *same = target,
+                None => rule.targets.push(target),
             }
         }
         let fits = rule.targets.len() <= caller.engine.settings.limits.targets_per_rule;
@@ -47,9 +47,12 @@ pub async fn remove(caller: &Caller<'_>, request: RemoveTargetsRequest) -> Resul
 pub async fn list(caller: &Caller<'_>, request: ListTargetsByRuleRequest) -> Result<ListTargetsByRuleResponse, Error> {
     let rule = scope::rule(caller, request.event_bus_name.as_deref(), &request.rule)?;
     let (token, limit) = (request.next_token.as_deref(), scope::page_limit(request.limit));
-    let page = paging::slice(&rule.targets, |target| &target.id, "", token, limit);
+    // Targets keep the order in which they were added, so a token stands for a position.
+    let numbered: Vec<_> = rule.targets.iter().enumerate().map(|(n, target)| (format!("{n:010}"), target)).collect();
+    let page = paging::slice(&numbered, |(position, _)| position, "", token, limit);
     let (targets, next_token) = page.map_err(scope::invalid_token)?;
-    Ok(ListTargetsByRuleResponse { targets: Some(targets.to_vec()), next_token })
+    let targets = Some(targets.iter().map(|(_, target)| Target::clone(target)).collect());
+    Ok(ListTargetsByRuleResponse { targets, next_token })
 }
 
 fn checked(caller: &Caller, rule: &Rule, mut target: Target) -> Result<Target, Error> {
