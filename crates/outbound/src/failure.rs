@@ -111,6 +111,11 @@ impl Failure {
     }
 }
 
+/// The data type of a dead letter's message attribute. Only Lambda's status code is a number.
+pub fn attribute_type(name: &str) -> &'static str {
+    if name == "ErrorCode" { "Number" } else { "String" }
+}
+
 fn allowed_in_sqs(character: char) -> char {
     match character {
         '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'.. => character,

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use outbound::function::{CodeFolder, UnpackError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::catalog::{Blob, Edit};
 use crate::engine::Engine;
@@ -30,14 +30,18 @@ pub struct CheckedZip {
     sha256: String,
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.expect("unpacking does not panic")
+async fn turn() -> SemaphorePermit<'static> {
+    UNPACKING.acquire().await.expect("the semaphore is never closed")
+}
+
+/// The turn lasts as long as the work, even if the caller leaves.
+async fn blocking<T: Send + 'static>(turn: SemaphorePermit<'static>, work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(move || (work(), turn)).await.expect("unpacking does not panic").0
 }
 
 impl CheckedZip {
     pub async fn new(content: Bytes) -> Result<Self, UnpackError> {
-        let _turn = UNPACKING.acquire().await;
-        blocking(move || {
+        blocking(turn().await, move || {
             CodeFolder::unpack(&content)?;
             Ok(Self { sha256: BASE64_STANDARD.encode(Sha256::digest(&content)), content })
         })
@@ -60,9 +64,9 @@ impl Zip {
 
     /// `None` if the code has been replaced or deleted meanwhile.
     pub(super) async fn unpack(&self, engine: &Arc<Engine>) -> Result<Option<CodeFolder>, String> {
-        let _turn = UNPACKING.acquire().await;
+        let turn = turn().await;
         let content = engine.catalog.read_blob(self.blob).await.map_err(|error| error.to_string())?;
-        blocking(move || content.map(|zip| CodeFolder::unpack(&zip)).transpose().map_err(|error| error.to_string()))
-            .await
+        let unpack = move || content.map(|zip| CodeFolder::unpack(&zip)).transpose();
+        blocking(turn, unpack).await.map_err(|error| error.to_string())
     }
 }

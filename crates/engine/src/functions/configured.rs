@@ -1,4 +1,4 @@
-//! The operator's functions. Each exists in every account and region, under one limit on its processes.
+//! The operator's functions. Each exists in every account and region, under one limit on calls at once.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use outbound::failure::{ErrorCode, Failure};
+use outbound::failure::{ErrorCode, Failure, attribute_type};
 use shard::{Attribute, Bounce, Effect, Fallback};
 use uuid::Uuid;
 
@@ -51,12 +51,10 @@ impl Target {
     ) -> Result<(), Failure> {
         let queue = self.queue(engine)?;
         let attributes = entry.attributes.iter();
-        // Of all the attributes of dead letters, only this one of Lambda's is a number.
-        let data_type = |name| if name == "ErrorCode" { "Number" } else { "String" };
         let draft = Draft {
             body: &entry.payload,
             attributes: attributes
-                .map(|(name, value)| Attribute { name, data_type: data_type(*name), value: value.as_bytes() })
+                .map(|(name, value)| Attribute { name, data_type: attribute_type(name), value: value.as_bytes() })
                 .collect(),
             sender: self.config.actor.sender(),
             group: entry.parameters.message_group_id.as_deref(),

@@ -11,6 +11,7 @@ use super::queue::SendMessageBatch;
 use super::stream::{PutRecordBatch, PutRecords};
 use super::topic::PublishBatch;
 use super::{Arn, Invocation, Remote, RemoteFailure, Service};
+use crate::failure::attribute_type;
 
 /// A payload with its resolved parameters. Each service reads those that name it.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +21,7 @@ pub struct Entry {
     pub message_group_id: Option<String>,
     /// SQS and SNS.
     pub message_deduplication_id: Option<String>,
-    /// SQS: message attributes of type `String`, as dead letters have.
+    /// SQS and SNS: a dead letter's attributes.
     pub message_attributes: BTreeMap<String, String>,
     /// EventBridge, required.
     pub source: Option<String>,
@@ -39,6 +40,16 @@ pub struct Entry {
 impl Entry {
     pub fn new(payload: impl Into<String>) -> Self {
         Self { payload: payload.into(), ..Self::default() }
+    }
+
+    /// Each attribute's name, data type and value.
+    pub(super) fn typed_attributes(&self) -> impl Iterator<Item = [&str; 3]> {
+        self.message_attributes.iter().map(|(name, value)| [name, attribute_type(name), value])
+    }
+
+    /// What SQS and SNS count.
+    pub(super) fn message_bytes(&self) -> usize {
+        self.payload.len() + self.typed_attributes().flatten().map(str::len).sum::<usize>()
     }
 
     pub(super) fn epoch_millis(&self) -> u64 {

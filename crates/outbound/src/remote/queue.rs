@@ -24,7 +24,6 @@ const CHANGE_VISIBILITY_BATCH: Operation = Operation("AmazonSQS.ChangeMessageVis
 const MESSAGES_MAX: usize = 10;
 /// The longest poll (AWS).
 const WAIT_MAX: Duration = Duration::from_secs(20);
-const STRING_TYPE: &str = "String";
 
 /// What to ask of one ReceiveMessage.
 #[derive(Clone, Copy, Debug)]
@@ -186,9 +185,7 @@ impl BatchApi<Entry> for SendMessageBatch<'_> {
     const BYTES_MAX: usize = 1 << 20;
 
     fn bytes(&self, entry: &Entry) -> usize {
-        let attributes =
-            entry.message_attributes.iter().map(|(name, value)| name.len() + STRING_TYPE.len() + value.len());
-        entry.payload.len() + attributes.sum::<usize>()
+        entry.message_bytes()
     }
 
     fn group<'i>(&self, entry: &'i Entry) -> Option<&'i str> {
@@ -202,8 +199,8 @@ impl BatchApi<Entry> for SendMessageBatch<'_> {
 }
 
 fn outgoing(entry: &Entry) -> Value {
-    let typed = |(name, value)| (name, json!({"DataType": STRING_TYPE, "StringValue": value}));
-    let attributes: BTreeMap<_, _> = entry.message_attributes.iter().map(typed).collect();
+    let typed = |[name, data_type, value]: [_; 3]| (name, json!({"DataType": data_type, "StringValue": value}));
+    let attributes: BTreeMap<_, _> = entry.typed_attributes().map(typed).collect();
     without_nulls(json!({
         "MessageBody": entry.payload,
         "MessageGroupId": entry.message_group_id,

@@ -32,7 +32,7 @@ impl BatchApi<Entry> for PublishBatch<'_> {
     const BYTES_MAX: usize = 256 << 10;
 
     fn bytes(&self, entry: &Entry) -> usize {
-        entry.payload.len()
+        entry.message_bytes()
     }
 
     fn group<'i>(&self, entry: &'i Entry) -> Option<&'i str> {
@@ -58,8 +58,14 @@ fn form(topic: Arn<'_>, entries: &[&Entry]) -> String {
             ("MessageGroupId", entry.message_group_id.as_ref()),
             ("MessageDeduplicationId", entry.message_deduplication_id.as_ref()),
         ];
-        let key = |name| format!("PublishBatchRequestEntries.member.{}.{name}", position + 1);
+        let key = |name: &str| format!("PublishBatchRequestEntries.member.{}.{name}", position + 1);
         form.extend_pairs(members.into_iter().filter_map(|(name, value)| Some((key(name), value?))));
+        for ([name, data_type, value], number) in entry.typed_attributes().zip(1..) {
+            let members = [("Name", name), ("Value.DataType", data_type), ("Value.StringValue", value)];
+            form.extend_pairs(
+                members.map(|(member, text)| (key(&format!("MessageAttributes.entry.{number}.{member}")), text)),
+            );
+        }
     }
     form.finish()
 }
