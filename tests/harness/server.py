@@ -29,7 +29,7 @@ _session = functools.cache(boto3.Session)
 _session_lock = threading.Lock()
 
 
-def _reserve_port() -> socket.socket:
+def reserve_port() -> socket.socket:
     """Finds a free TCP port, and holds the UDP port of that number so that parallel tests pass it over."""
     for port in random.SystemRandom().sample(PORTS, 100):
         reservation = socket.socket(type=socket.SOCK_DGRAM)
@@ -60,7 +60,7 @@ class Server:
         if config is not None:
             (folder / "config.toml").write_text(config)
             self.args += ["--config", str(folder / "config.toml")]
-        self._reservation = _reserve_port()
+        self._reservation = reserve_port()
         self.port: int = self._reservation.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.process: subprocess.Popen[bytes] | None = None
