@@ -8,19 +8,11 @@ import subprocess
 import pytest
 from botocore.exceptions import ClientError
 
-from harness import BINARY, create_queue, depth, raw, receive, wait_until
+from harness import create_queue, depth, raw, receive, wait_until
+from harness.server import refusal
 from harness.wait import TIMEOUT_SECONDS
 
 SEND = {"X-Amz-Target": "AmazonSQS.SendMessage"}
-
-
-def refusal(*args, listen="127.0.0.1:0", store="memory"):
-    """The one line with which the server refuses to start."""
-    command = [BINARY, "serve", "--listen", listen, "--store", store, *args]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
-    assert (result.returncode, result.stdout) == (1, "")
-    [line] = result.stderr.splitlines()
-    return line
 
 
 def test_the_greeting_says_how_to_connect_and_where_data_is_kept(server):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,15 +50,18 @@ Step = int | Reply | Callable[[Request], int | Reply]
 class Endpoint:
     """Records each request as it arrives, and answers 200 with no body unless its path has a script."""
 
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self._lock = threading.Lock()
         self._requests: list[Request] = []
         self._scripts: dict[str, list[Step]] = {}
         self._server = _Server(self)
+        self._scheme = "https" if tls else "http"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
 
     def url(self, path: str = "/") -> str:
-        return f"http://127.0.0.1:{self._server.server_port}{path}"
+        return f"{self._scheme}://127.0.0.1:{self._server.server_port}{path}"
 
     def script(self, path: str, first: Step, *rest: Step) -> None:
         """Answers `path` with each step in turn, and with the last from then on. Replaces an earlier script."""

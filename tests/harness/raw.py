@@ -10,11 +10,10 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness.server import Server
-from harness.wait import TIMEOUT_SECONDS
 
 
 def connect(server: Server) -> http.client.HTTPConnection:
-    return http.client.HTTPConnection("127.0.0.1", server.port, TIMEOUT_SECONDS)
+    return server.connect()
 
 
 def request(

@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 from pathlib import Path
@@ -41,8 +42,18 @@ def reserve_port() -> socket.socket:
     raise AssertionError("found no free port")
 
 
+def refusal(*args: str | Path, listen: str = "127.0.0.1:0", store: str | Path = "memory") -> str:
+    """The one line with which the server refuses to start."""
+    command = [BINARY, "serve", "--listen", listen, "--store", store, *args]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    assert (result.returncode, result.stdout) == (1, ""), result
+    [line] = result.stderr.splitlines()
+    return line
+
+
 class Server:
-    """`config` is the text of a config file. `args` and `env` may be changed before a restart."""
+    """`config` is the text of a config file. `args` and `env` may be changed before a restart. `authority` is the
+    certificate that clients trust, for a server whose config turns TLS on."""
 
     def __init__(
         self,
@@ -51,6 +62,7 @@ class Server:
         store: str | None = None,
         config: str | None = None,
         env: dict[str, str] | None = None,
+        authority: Path | None = None,
     ) -> None:
         folder.mkdir()
         self.folder = folder
@@ -62,7 +74,8 @@ class Server:
             self.args += ["--config", str(folder / "config.toml")]
         self._reservation = reserve_port()
         self.port: int = self._reservation.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.authority = authority
+        self.url = f"{'https' if authority else 'http'}://127.0.0.1:{self.port}"
         self.process: subprocess.Popen[bytes] | None = None
         self._clients: dict[tuple[Any, ...], Any] = {}
 
@@ -84,8 +97,14 @@ class Server:
             self.process = None
             raise AssertionError(f"the server exited with {process.returncode}:\n{self.log}")
 
+    def connect(self) -> http.client.HTTPConnection:
+        if self.authority is None:
+            return http.client.HTTPConnection("127.0.0.1", self.port, TIMEOUT_SECONDS)
+        context = ssl.create_default_context(cafile=self.authority)
+        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=TIMEOUT_SECONDS, context=context)
+
     def is_healthy(self) -> bool:
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, TIMEOUT_SECONDS)) as connection:
+        with contextlib.closing(self.connect()) as connection:
             try:
                 connection.request("GET", "/health")
                 return connection.getresponse().status == 200
@@ -139,6 +158,7 @@ class Server:
                 self._clients[key] = _session().client(
                     service,
                     endpoint_url=self.url,
+                    verify=self.authority and str(self.authority),
                     region_name=region,
                     aws_access_key_id=account,
                     aws_secret_access_key=secret,
@@ -167,6 +187,7 @@ class Server:
             "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_DEFAULT_REGION": REGION,
             "AWS_MAX_ATTEMPTS": "1",
+            **({"AWS_CA_BUNDLE": str(self.authority)} if self.authority else {}),
         }
 
     def advance(self, duration: str | int) -> None:

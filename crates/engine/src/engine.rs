@@ -104,7 +104,7 @@ impl Engine {
     }
 
     fn start_blocking(settings: Settings) -> Result<Arc<Self>, StartError> {
-        let client = Client::new(settings.addresses);
+        let client = Client::trusting(settings.addresses, settings.private_roots.clone());
         let remotes = Remotes::new(settings.remotes.clone(), &client);
         let remotes = remotes.map_err(|error| StartError::Settings(error.to_string()))?;
         let functions = Functions::new(&settings, &client)?;

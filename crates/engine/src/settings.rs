@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU32, NonZeroUsize};
 
 use outbound::client::AddressPolicy;
+use outbound::client::tls::PrivateRoots;
 use outbound::destination::TIMEOUT_DEFAULT;
 use outbound::remote::RemoteConfig;
 use serde::Deserialize;
@@ -16,12 +17,15 @@ pub struct Settings {
     pub store: Location,
     /// `None` takes the store's default. A store never goes back to fewer than it has had.
     pub shards: Option<NonZeroU8>,
-    /// The URL at which processes on this machine reach the server.
+    /// The URL at which the server listens.
     pub endpoint_url: String,
+    /// Where the processes of functions reach the server. It needs no certificate.
+    pub callback_url: String,
     /// With one, queue URLs have the host `sqs.REGION.DOMAIN` instead of the host that the caller used.
     pub queue_url_domain: Option<String>,
     pub policies: Policies,
     pub addresses: AddressPolicy,
+    pub private_roots: PrivateRoots,
     pub limits: Limits,
     pub functions: BTreeMap<String, FunctionConfig>,
     /// Whether `CreateFunction` may bring code to run.
@@ -36,9 +40,11 @@ impl Settings {
             store,
             shards: None,
             endpoint_url: String::new(),
+            callback_url: String::new(),
             queue_url_domain: None,
             policies: Policies::Enforce,
             addresses: AddressPolicy::default(),
+            private_roots: PrivateRoots::default(),
             limits: Limits::default(),
             functions: BTreeMap::new(),
             allow_function_uploads: false,
@@ -59,6 +65,26 @@ pub enum Policies {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// Open client connections (ours). The limit on open files may allow fewer.
+    pub connections: NonZeroU32,
+    /// How long a connection may go unused (ours): longer than SDKs and load balancers keep theirs, 600 s at most.
+    pub idle_connection_seconds: NonZeroU32,
+    /// A request's body (ours): above 6 MB for an invocation, and 1 MiB in a batch that takes six times that as JSON.
+    pub request_bytes: NonZeroUsize,
+    /// The same for a request that brings a function's code (ours): a 50 MB zip in base64.
+    pub upload_bytes: NonZeroUsize,
+    /// All request bodies that are in memory at once (ours).
+    pub request_memory_bytes: NonZeroUsize,
+    /// A request's line and headers (ours).
+    pub request_head_bytes: NonZeroUsize,
+    /// The number of a request's headers (ours).
+    pub request_headers: NonZeroU8,
+    /// The time for a TLS handshake, for the first request to start, and for each head to be complete (ours).
+    pub request_head_seconds: NonZeroU32,
+    /// How long a body or an answer may stand still, or how far it may fall behind the lowest rate (ours).
+    pub transfer_stall_seconds: NonZeroU32,
+    /// The lowest rate at which a client may send a body or read an answer (ours).
+    pub transfer_bytes_per_second: NonZeroU32,
     /// How long a deleted queue's name stays taken.
     pub queue_name_reuse_seconds: u32,
     /// The time between two purges of a queue.
@@ -104,6 +130,16 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            connections: const { NonZeroU32::new(100_000).unwrap() },
+            idle_connection_seconds: const { NonZeroU32::new(620).unwrap() },
+            request_bytes: const { NonZeroUsize::new(8 << 20).unwrap() },
+            upload_bytes: const { NonZeroUsize::new(70 << 20).unwrap() },
+            request_memory_bytes: const { NonZeroUsize::new(512 << 20).unwrap() },
+            request_head_bytes: const { NonZeroUsize::new(64 << 10).unwrap() },
+            request_headers: const { NonZeroU8::new(100).unwrap() },
+            request_head_seconds: const { NonZeroU32::new(30).unwrap() },
+            transfer_stall_seconds: const { NonZeroU32::new(30).unwrap() },
+            transfer_bytes_per_second: const { NonZeroU32::new(1024).unwrap() },
             queue_name_reuse_seconds: 60,
             purge_interval_seconds: 60,
             delay_seconds: 900,

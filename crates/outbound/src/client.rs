@@ -5,6 +5,7 @@
 
 mod connect;
 pub(crate) mod guard;
+pub mod tls;
 
 use std::error::Error;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use tokio::time::Instant;
 
 use self::connect::{Connector, HasAnswered};
 pub use self::guard::{AddressPolicy, Refused};
+use self::tls::PrivateRoots;
 use crate::failure::{ErrorCode, Failure};
 
 /// Idle connections are closed after this (ours): sooner than the 60 s of common load balancers.
@@ -105,7 +107,12 @@ pub struct Client {
 impl Client {
     /// Does no I/O: the system's root certificates are read at the first HTTPS call.
     pub fn new(policy: AddressPolicy) -> Self {
-        let connector = Connector::new(policy);
+        Self::trusting(policy, PrivateRoots::default())
+    }
+
+    /// A client that also accepts the certificates of private authorities.
+    pub fn trusting(policy: AddressPolicy, roots: PrivateRoots) -> Self {
+        let connector = Connector::new(policy, roots);
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         // Some endpoints look headers up by their usual spelling.
         builder.http1_title_case_headers(true).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);

@@ -10,6 +10,8 @@ use engine::functions::FunctionConfig;
 use outbound::remote::RemoteConfig;
 use serde::Deserialize;
 
+use crate::server::tls::TlsConfig;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -22,6 +24,7 @@ pub struct Config {
     /// Lets callers upload code, which runs as the server's user.
     pub allow_function_uploads: bool,
     pub limits: Limits,
+    pub tls: TlsConfig,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,
 }
@@ -42,6 +45,8 @@ impl Config {
         })?;
         let folder = std::path::absolute(path)?.with_file_name("");
         config.functions.values_mut().for_each(|function| function.rebase(&folder));
+        config.tls.rebase(&folder);
+        crate::server::check_limits(&config.limits)?;
         Ok(config)
     }
 }

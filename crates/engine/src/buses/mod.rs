@@ -31,6 +31,8 @@ pub struct Sender<'a> {
     pub principal_arn: Option<&'a str>,
     /// The rule, pipe or schedule that sends. `None` is a client.
     pub source_arn: Option<&'a str>,
+    /// The value of `aws:SecureTransport`. What the server itself sends crosses no network.
+    pub is_secure: bool,
 }
 
 /// Why a bus did not take an event. No effect was added.
@@ -99,6 +101,7 @@ fn admit(engine: &Engine, bus_arn: &str, event: &Event, sender: &Sender) -> Resu
         ("events:eventBusInvocation", if event.hops > 0 { "true" } else { "false" }),
         ("aws:PrincipalAccount", sender.account),
         ("aws:PrincipalArn", principal),
+        wire::policy::secure_transport(sender.is_secure),
     ];
     if let Some(source_arn) = sender.source_arn {
         context.extend([("aws:SourceArn", source_arn), ("aws:SourceAccount", sender.account)]);

@@ -86,7 +86,7 @@ impl Function {
         function::Function::processes(ProcessSettings {
             region: self.region().into(),
             memory_mb: self.launch.memory_mb,
-            endpoint_url: Some(settings.endpoint_url.clone()),
+            endpoint_url: Some(settings.callback_url.clone()),
             credentials: Some(Arc::new(credentials)),
             environment: self.launch.environment.clone(),
             timeout: self.timeout(),

@@ -117,7 +117,11 @@ impl Actor {
         arn: &str,
         policy: impl FnOnce(&Request) -> Option<Decision>,
     ) -> bool {
-        let context = [("aws:SourceArn", self.source_arn.as_str()), ("aws:SourceAccount", self.account())];
+        let context = [
+            ("aws:SourceArn", self.source_arn.as_str()),
+            ("aws:SourceAccount", self.account()),
+            wire::policy::secure_transport(true),
+        ];
         let request = Request { principal: self.principal(kind), action, resource: arn, context: &context };
         request.is_allowed(Decision::Allow, policy(&request).unwrap_or_default(), account_of(arn))
     }

@@ -119,6 +119,7 @@ impl Target {
             account: actor.acting_account(),
             region: actor.region(),
             principal_arn: actor.role_arn.as_deref(),
+            is_secure: true,
             source_arn: Some(&actor.source_arn),
         }
     }

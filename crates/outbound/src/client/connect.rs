@@ -11,7 +11,7 @@ use std::time::Duration;
 use http::uri::Scheme;
 use http::{Extensions, Uri};
 use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, MaybeHttpsStream};
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
@@ -21,6 +21,7 @@ use tokio::sync::OnceCell;
 use tower_service::Service;
 
 use super::guard::{AddressPolicy, Refused};
+use super::tls::PrivateRoots;
 
 /// Silence before the first TCP probe (ours). Probes keep a long call alive through NAT.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
@@ -30,12 +31,13 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
     policy: AddressPolicy,
+    roots: PrivateRoots,
     tls: Arc<OnceCell<Arc<ClientConfig>>>,
 }
 
 impl Connector {
-    pub(super) fn new(policy: AddressPolicy) -> Self {
-        Self { policy, tls: Arc::default() }
+    pub(super) fn new(policy: AddressPolicy, roots: PrivateRoots) -> Self {
+        Self { policy, roots, tls: Arc::default() }
     }
 
     async fn connect(self, url: Uri) -> Result<Stream, BoxError> {
@@ -47,7 +49,7 @@ impl Connector {
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
         let io = if secure {
-            let tls = self.tls.get_or_try_init(load_tls).await?.clone();
+            let tls = self.tls.get_or_try_init(|| self.roots.client_config()).await?.clone();
             HttpsConnector::from((tcp, tls)).call(url).await?
         } else {
             MaybeHttpsStream::Http(tcp.call(url).await?)
@@ -77,14 +79,6 @@ async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         Ok(ip) => Ok(vec![SocketAddr::new(ip, port)]),
         Err(_) => Ok(lookup_host((host, port)).await?.collect()),
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with no CMake or OpenSSL")]
-async fn load_tls() -> Result<Arc<ClientConfig>, BoxError> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()?;
-    let builder = tokio::task::spawn_blocking(|| builder.with_native_roots()).await??;
-    Ok(Arc::new(builder.with_no_client_auth()))
 }
 
 /// Addresses that all passed the guard. It stands in for the resolver, so that DNS cannot answer twice.

@@ -11,23 +11,15 @@ mod tags;
 
 use std::sync::Arc;
 
-use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::response::Response;
+use bytes::Bytes;
 use engine::Engine;
 use http::request::Parts;
-use wire::{Arn, Call, ErrorKind, Service};
+use wire::{Arn, Call, Service};
 
-use crate::server::Server;
+use crate::server::{Server, Transport};
 
 const DEFAULT_ACCOUNT: &str = "000000000000";
 const DEFAULT_REGION: &str = "us-east-1";
-
-/// Above the largest request of each kind, however it is escaped: 6 MB for an invocation, 1 MiB in a batch that takes
-/// up to six times that as JSON, and a 50 MB zip in base64.
-const REQUEST_BYTES_MAX: usize = 8 << 20;
-const UPLOAD_BYTES_MAX: usize = 70 << 20;
-const REQUEST_TOO_LARGE: ErrorKind = ErrorKind::new("RequestEntityTooLarge", 413);
 
 /// Who is calling, and what they may reach.
 pub struct Caller<'a> {
@@ -35,12 +27,13 @@ pub struct Caller<'a> {
     pub account: &'a str,
     pub region: &'a str,
     pub parts: &'a Parts,
+    pub transport: Transport,
     /// The id that the response will carry.
     pub request_id: uuid::Uuid,
 }
 
 impl<'a> Caller<'a> {
-    fn new(server: &'a Server, call: &'a Call, parts: &'a Parts) -> Self {
+    fn new(server: &'a Server, transport: Transport, call: &'a Call, parts: &'a Parts) -> Self {
         let key = call.credential.as_ref().map(|credential| &*credential.access_key_id);
         let account = key.filter(|key| key.len() == 12 && key.bytes().all(|byte| byte.is_ascii_digit()));
         let region = call.credential.as_ref().map_or(DEFAULT_REGION, |credential| &credential.region);
@@ -49,6 +42,7 @@ impl<'a> Caller<'a> {
             account: account.unwrap_or(DEFAULT_ACCOUNT),
             region,
             parts,
+            transport,
             request_id: call.request_id(),
         }
     }
@@ -69,9 +63,9 @@ macro_rules! operations {
     ($($operation:literal => $handler:path,)*) => {
         pub async fn handle(caller: &$crate::api::Caller<'_>, call: &wire::Call<'_>) -> wire::Response {
             match call.operation {
-                $($operation => match call.decode() {
-                    // Boxed, or every request would carry the state of the largest handler.
-                    Ok(request) => call.respond(Box::pin($handler(caller, request)).await),
+                // Boxed, or every request would carry the state of the largest handler.
+                $($operation => match call.decode().map(|request| Box::pin($handler(caller, request))) {
+                    Ok(handling) => call.respond(handling.await),
                     Err(error) => call.fail(&error),
                 },)*
                 _ => call.fail(&call.unsupported()),
@@ -81,25 +75,18 @@ macro_rules! operations {
 }
 use operations;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let (parts, body) = request.into_parts();
-    answer(&server, &parts, body).await.map(Body::from)
+/// Whether the request may bring a function's code, and so be larger than others.
+pub fn is_upload(parts: &Parts) -> bool {
+    let path = parts.uri.path().trim_end_matches('/');
+    path.strip_prefix("/2015-03-31/functions").is_some_and(|rest| rest.is_empty() || rest.ends_with("/code"))
 }
 
-async fn answer(server: &Server, parts: &Parts, body: Body) -> wire::Response {
-    let path = parts.uri.path().trim_end_matches('/');
-    let is_upload =
-        path.strip_prefix("/2015-03-31/functions").is_some_and(|rest| rest.is_empty() || rest.ends_with("/code"));
-    let limit = if is_upload { UPLOAD_BYTES_MAX } else { REQUEST_BYTES_MAX };
-    let Ok(body) = axum::body::to_bytes(body, limit).await else {
-        let error = REQUEST_TOO_LARGE.with(format!("The request must arrive whole, and have at most {limit} bytes."));
-        return wire::refuse_unread(parts, &error);
-    };
+pub async fn answer(server: &Server, transport: Transport, parts: &Parts, body: Bytes) -> wire::Response {
     let call = match wire::recognize(parts, body) {
         Ok(call) => call,
         Err(refusal) => return *refusal,
     };
-    let caller = Caller::new(server, &call, parts);
+    let caller = Caller::new(server, transport, &call, parts);
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,

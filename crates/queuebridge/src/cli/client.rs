@@ -1,8 +1,10 @@
 //! How commands reach a running server.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use outbound::client::tls::PrivateRoots;
 use outbound::client::{AddressPolicy, Client, Limits, parse_url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +19,9 @@ pub struct Connection {
     /// The server's URL
     #[arg(long, env = "AWS_ENDPOINT_URL", default_value = "http://127.0.0.1:4566", value_name = "URL")]
     endpoint: String,
+    /// A PEM file of private certificate authorities to trust
+    #[arg(long, env = "AWS_CA_BUNDLE", value_name = "FILE")]
+    ca_bundle: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -29,7 +34,8 @@ impl Connection {
         let request = http::Request::post(url)
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(request)?.into())?;
-        let reply = Client::new(AddressPolicy::default()).send(request, LIMITS).await;
+        let roots = self.ca_bundle.as_deref().map(PrivateRoots::read).transpose().context("the CA bundle")?;
+        let reply = Client::trusting(AddressPolicy::default(), roots.unwrap_or_default()).send(request, LIMITS).await;
         let reply = reply.with_context(|| format!("no answer from {endpoint}; is the server running there?"))?;
         if !reply.status.is_success() {
             bail!("{}", String::from_utf8_lossy(&reply.body));

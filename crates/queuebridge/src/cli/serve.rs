@@ -1,7 +1,7 @@
 //! `queuebridge serve`: from flags to a running server.
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -9,13 +9,12 @@ use engine::functions::FunctionConfig;
 use engine::{Engine, Policies, Settings};
 use outbound::client::AddressPolicy;
 use store::Location;
-use tokio::net::TcpListener;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-use crate::server::{self, Server};
+use crate::server::{self, Listener, Server};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -34,7 +33,7 @@ pub struct Serve {
     /// Serve the Lambda function NAME by POSTing its events to URL (repeatable)
     #[arg(long = "function", env = "QUEUEBRIDGE_FUNCTION", value_name = "NAME=URL", value_parser = function, value_delimiter = ' ')]
     functions: Vec<(String, String)>,
-    /// A TOML file of functions, remotes and limits
+    /// A TOML file of functions, remotes, limits and TLS
     #[arg(long, env = "QUEUEBRIDGE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// What to do when a policy does not admit a rule
@@ -77,22 +76,23 @@ impl Serve {
         );
         start_logging(self.log_level);
         server::raise_open_file_limit();
-        let listener = server::bind(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
+        let (listener, callback) = listen(self.listen, &config)?;
         let interrupted = server::interruption()?;
-        let endpoint_url = format!("http://{}", TcpListener::local_addr(&listener)?);
         for (name, url) in self.functions {
             config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
         }
         let settings = Settings {
             store: self.store,
             shards: config.shards,
-            endpoint_url,
+            endpoint_url: listener.url.clone(),
+            callback_url: callback.as_ref().unwrap_or(&listener).url.clone(),
             queue_url_domain: config.queue_url_domain,
             policies: match self.policies {
                 PolicyMode::Enforce => Policies::Enforce,
                 PolicyMode::Warn => Policies::Warn,
             },
             addresses: if config.allow_link_local { AddressPolicy::AllowLinkLocal } else { AddressPolicy::Guarded },
+            private_roots: config.tls.private_roots()?,
             limits: config.limits,
             functions: config.functions,
             allow_function_uploads: config.allow_function_uploads,
@@ -100,8 +100,19 @@ impl Serve {
         };
         let engine = Engine::start(settings).await?;
         greet(&engine.settings);
-        Server { engine, test_clock: self.test_clock }.run(listener, interrupted).await
+        let listeners = std::iter::once(listener).chain(callback).collect();
+        Server { engine, test_clock: self.test_clock }.run(listeners, interrupted).await
     }
+}
+
+/// With TLS, the processes of functions get a plain port on loopback: the certificate may not name this machine, and
+/// each language has its own way to trust one.
+fn listen(address: SocketAddr, config: &Config) -> anyhow::Result<(Listener, Option<Listener>)> {
+    let bind = |address, tls| Listener::bind(address, tls).with_context(|| format!("cannot listen on {address}"));
+    let tls = config.tls.acceptor()?;
+    let runs_code = config.allow_function_uploads || config.functions.values().any(|function| function.url.is_none());
+    let needs_callback = tls.is_some() && runs_code;
+    Ok((bind(address, tls)?, needs_callback.then(|| bind((Ipv4Addr::LOCALHOST, 0).into(), None)).transpose()?))
 }
 
 fn start_logging(level: Level) {

@@ -8,8 +8,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Config, NoTls, Row, Statement};
+use tokio_postgres::{Client, Config, Row, Statement};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::tls::TlsOptions;
 use crate::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,7 +22,7 @@ pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// The URL without its password and options.
 pub fn describe(url: &str) -> String {
-    let Ok(config) = url.parse::<Config>() else { return "postgres://...".into() };
+    let Ok(config) = TlsOptions::take_from(url).0.parse::<Config>() else { return "postgres://...".into() };
     let user = config.get_user().map(|user| format!("{user}@")).unwrap_or_default();
     let host = match config.get_hosts().first() {
         // The rest of a password with an unescaped `@` is parsed as the start of the host.
@@ -35,26 +37,25 @@ pub fn describe(url: &str) -> String {
 /// How to reach the database, and what to call it in messages.
 pub struct Endpoint {
     config: Config,
+    tls: MakeRustlsConnect,
     pub place: String,
 }
 
 impl Endpoint {
     pub fn parse(url: &str) -> Result<Self, StoreError> {
         let place = describe(url);
-        let parsed = url.parse::<Config>();
-        // tokio-postgres does not know the modes that verify certificates.
-        let needs_tls = url.contains("sslmode=verify-")
-            || parsed.as_ref().is_ok_and(|config| config.get_ssl_mode() == SslMode::Require);
-        if needs_tls {
-            let reason = "its sslmode requires TLS, which is not supported for PostgreSQL".into();
-            return Err(StoreError::Unusable { place, reason });
-        }
-        let mut config =
-            parsed.map_err(|error| StoreError::Unusable { place: place.clone(), reason: one_line(&error) })?;
+        let unusable = |reason| StoreError::Unusable { place: place.clone(), reason };
+        let (url, options) = TlsOptions::take_from(url);
+        let mut config = url.parse::<Config>().map_err(|error| unusable(one_line(&error)))?;
+        let (mode, tls) = options.resolve().map_err(unusable)?;
+        // PostgreSQL has no TLS on Unix sockets, where libpq ignores `sslmode`.
+        let is_local =
+            config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));
+        config.ssl_mode(if is_local { SslMode::Disable } else { mode });
         if config.get_application_name().is_none() {
             config.application_name("queuebridge");
         }
-        Ok(Self { config, place })
+        Ok(Self { config, tls, place })
     }
 
     pub fn connect(&self) -> Result<Connection, StoreError> {
@@ -62,7 +63,14 @@ impl Endpoint {
         let driver = Driver(Some(runtime));
         let limit = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         let connect = async {
-            let (client, connection) = self.config.connect(NoTls).await?;
+            let (client, connection) = match self.config.connect(self.tls.clone()).await {
+                // As in libpq, `prefer` does without TLS when the handshake fails or the server admits only plain sessions.
+                Err(first) if self.config.get_ssl_mode() == SslMode::Prefer => {
+                    let plain = self.config.clone().ssl_mode(SslMode::Disable).connect(self.tls.clone()).await;
+                    plain.map_err(|second| if first.as_db_error().is_some() { first } else { second })?
+                }
+                outcome => outcome?,
+            };
             tokio::spawn(connection);
             client.batch_execute(include_str!("session.sql")).await?;
             Ok(client)

@@ -5,6 +5,7 @@
 mod connection;
 mod pool;
 mod space;
+mod tls;
 
 use std::collections::HashMap;
 use std::sync::Arc;

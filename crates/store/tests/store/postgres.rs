@@ -110,8 +110,8 @@ fn commits_are_synchronous_whatever_the_database_default() {
 #[test]
 fn a_url_that_cannot_work_is_refused_before_connecting() {
     let open_with = |option| open(&Location::Postgres(format!("postgres://127.0.0.1:0/queues?{option}")), FORMAT);
-    for option in ["sslmode=require", "sslmode=verify-ca", "sslmode=verify-full"] {
-        assert_refused(open_with(option), "requires TLS");
-    }
+    assert_refused(open_with("sslmode=allow"), "sslmode must be");
+    assert_refused(open_with("sslmode=require&sslrootcert=system"), "needs sslmode=verify-full");
+    assert_refused(open_with("sslmode=verify-ca&sslrootcert=absent.pem"), "sslrootcert absent.pem");
     assert_refused(open_with("colour=blue"), "unknown option `colour`");
 }

@@ -162,3 +162,8 @@ impl From<bool> for Truth {
         if holds { Self::Yes } else { Self::No }
     }
 }
+
+/// The entry of a request's context that tells whether it could not be overheard on its way.
+pub const fn secure_transport(is_secure: bool) -> (&'static str, &'static str) {
+    ("aws:SecureTransport", if is_secure { "true" } else { "false" })
+}

@@ -141,7 +141,13 @@ impl<'a> Record<'a> {
             Self::NotPut { bus_arn, parcel, .. } => {
                 let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
                 let [account, region] = ["account", "region"].map(|name| member(&event, name).unwrap_or_default());
-                let sender = Sender { account: &account, region: &region, principal_arn: None, source_arn: None };
+                let sender = Sender {
+                    account: &account,
+                    region: &region,
+                    principal_arn: None,
+                    source_arn: None,
+                    is_secure: true,
+                };
                 if let Err(error) = buses::put(engine, bus_arn, &event, &sender, &mut effects) {
                     add(engine, &Self::NotPut { bus_arn, parcel, failure: error.into() }, &mut effects);
                 }

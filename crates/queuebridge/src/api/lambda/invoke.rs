@@ -102,7 +102,8 @@ fn check_client_context(encoded: &str) -> Result<String, Error> {
 fn authorize(caller: &Caller, function: &Function) -> Result<(), Error> {
     let arn = caller.principal_arn();
     let principal = Principal::Aws { account: caller.account, arn: &arn };
-    let request = Request { principal, action: INVOKE_ACTION, resource: &function.arn, context: &[] };
+    let context = [wire::policy::secure_transport(caller.transport.is_secure())];
+    let request = Request { principal, action: INVOKE_ACTION, resource: &function.arn, context: &context };
     if request.is_allowed(Decision::Allow, function.evaluate(&request), function.account()) {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use engine::queues::{Queue, QueueUrl, no_such_queue};
 use http::header::HOST;
 use wire::Error;
-use wire::policy::{Decision, Principal, Request};
+use wire::policy::{Decision, Principal, Request, secure_transport};
 use wire::sqs::error::ACCESS_DENIED;
 
 use crate::api::Caller;
@@ -25,14 +25,11 @@ pub const SHAREABLE: [&str; 8] = [
 /// What a policy cannot deny to the queue's own account, which could otherwise never mend it.
 const REPAIRS: [&str; 2] = ["sqs:GetQueueAttributes", "sqs:SetQueueAttributes"];
 
-/// Loopback traffic cannot be overheard, so the common policy that insists on TLS locks nobody out.
-const CONTEXT: [(&str, &str); 1] = [("aws:SecureTransport", "true")];
-
 pub fn url(caller: &Caller, Queue { account, region, name, .. }: &Queue) -> String {
-    let settings = &caller.engine.settings;
+    let (settings, scheme) = (&caller.engine.settings, caller.transport.scheme());
     match (&settings.queue_url_domain, caller.parts.headers.get(HOST).and_then(|host| host.to_str().ok())) {
-        (Some(domain), _) => format!("http://sqs.{region}.{domain}/{account}/{name}"),
-        (None, Some(host)) => format!("http://{host}/{account}/{name}"),
+        (Some(domain), _) => format!("{scheme}://sqs.{region}.{domain}/{account}/{name}"),
+        (None, Some(host)) => format!("{scheme}://{host}/{account}/{name}"),
         (None, None) => format!("{}/{account}/{name}", settings.endpoint_url),
     }
 }
@@ -53,7 +50,8 @@ pub fn named(caller: &Caller, region: &str, account: &str, name: &str) -> Result
 pub fn authorize(caller: &Caller, queue: &Queue, action: &str) -> Result<(), Error> {
     let decision = queue.attributes.policy.as_ref().map_or(Decision::Silent, |policy| {
         let principal = Principal::Aws { account: caller.account, arn: &caller.principal_arn() };
-        policy.evaluate(&Request { principal, action, resource: &queue.arn, context: &CONTEXT })
+        let context = [secure_transport(caller.transport.is_secure())];
+        policy.evaluate(&Request { principal, action, resource: &queue.arn, context: &context })
     });
     let is_owner = caller.account == queue.account;
     let reason = match decision {
