@@ -4,6 +4,7 @@ import base64
 import json
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 from pipes_support import OTHER, TIMEOUT, batching, bodies, counts
 
@@ -84,7 +85,8 @@ def test_a_full_batch_does_not_wait_for_its_window(bench):
 
 
 def test_a_batch_can_have_ten_thousand_messages(bench):
-    bench.source.send(*map(str, range(10_000)))
+    with ThreadPoolExecutor(10) as senders:
+        list(senders.map(lambda first: bench.source.send(*map(str, range(first, 10_000, 10))), range(10)))
     bench.create(SourceParameters=batching(10_000, 300))
     assert len(set(bodies(bench.batches(1)[0]))) == 10_000
     bench.source.wait_empty()

@@ -81,7 +81,8 @@ def test_shutdown_finishes_running_batches_and_releases_the_rest(start_bench):
     bench.server.process.terminate()
     wait_until(lambda: not bench.server.is_healthy())
     bench.gate.set()
-    bench.server.stop()
+    assert bench.server.process.wait(TIMEOUT) == 0
+    bench.server.process = None
     bench.server.restart()
     bench.source.send("later")
     batch = bench.batches(2)[1]

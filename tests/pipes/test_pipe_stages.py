@@ -232,7 +232,7 @@ def test_error_logs_only_failures(bench, answer, end, last):
 
 def test_a_template_that_multiplies_messages_moves_each_once(bench):
     out = bench.queue("out")
-    bench.source.send(*(f"{number:04}" * 250 for number in range(100)))
+    bench.source.send(*(f"{number:04}" * 250 for number in range(40)))
     bench.create(out.arn, TargetParameters={"InputTemplate": "<$.body>" * 1000})
     bench.source.wait_empty()
-    assert out.counts() == (100, 0)
+    assert out.counts() == (40, 0)

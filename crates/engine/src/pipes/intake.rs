@@ -52,9 +52,10 @@ impl<'a> Intake<'a> {
             room = self.account.room() => room,
             () = engine.clock.sleep_until(deadline) => return Some(self.arrival(Vec::new())),
         };
+        // Each message will also be held as its payload.
         let (bytes, wait_until) =
-            if self.has_backlog { (room.min(bytes), None) } else { (GRANT_BYTES_MIN, Some(deadline)) };
-        let _reserved = self.account.charge(if self.has_backlog { bytes } else { 0 });
+            if self.has_backlog { (bytes.min(room / 2), None) } else { (GRANT_BYTES_MIN, Some(deadline)) };
+        let _reserved = self.account.charge(if self.has_backlog { 2 * bytes } else { 0 });
         let arrival = self.arrival(self.poll(Ask { messages, bytes, wait_until }, deadline).await);
         self.has_backlog = !arrival.messages.is_empty();
         // A message that was sent after a change was acknowledged must not meet the old settings.
