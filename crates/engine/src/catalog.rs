@@ -195,6 +195,7 @@ impl Catalog {
             Some(new) => table.insert(name, new),
             None => table.remove(&name),
         };
+        engine.access.outdate_verdicts();
     }
 }
 

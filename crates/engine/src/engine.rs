@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::{Access, DeletedRole, ManagedPolicy, Role, SessionKey};
 use crate::archives::{self, Archive, Archives, Discarded};
 use crate::buses::{Bus, Router, Rule};
 use crate::catalog::{Catalog, Definition};
@@ -68,6 +69,7 @@ impl Halt {
 struct Identity {
     shards: u8,
     receipt_key: [u8; 16],
+    session_key: SessionKey,
 }
 
 impl Definition for Identity {
@@ -80,6 +82,7 @@ impl Definition for Identity {
 
 pub struct Engine {
     pub settings: Settings,
+    pub access: Access,
     pub clock: Clock,
     pub catalog: Catalog,
     pub receipts: Receipts,
@@ -103,7 +106,7 @@ impl Engine {
         tokio::task::spawn_blocking(|| Self::start_blocking(settings)).await.expect("starting does not panic")
     }
 
-    fn start_blocking(settings: Settings) -> Result<Arc<Self>, StartError> {
+    fn start_blocking(mut settings: Settings) -> Result<Arc<Self>, StartError> {
         let client = Client::trusting(settings.addresses, settings.private_roots.clone());
         let remotes = Remotes::new(settings.remotes.clone(), &client);
         let remotes = remotes.map_err(|error| StartError::Settings(error.to_string()))?;
@@ -118,6 +121,7 @@ impl Engine {
         let engine = Arc::new(Self {
             shards: shards.collect(),
             receipts: Receipts::new(identity.receipt_key),
+            access: Access::new(std::mem::take(&mut settings.keys), identity.session_key),
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
             router: Router::default(),
@@ -145,6 +149,9 @@ impl Engine {
     }
 
     fn resume(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<(), StartError> {
+        self.catalog.load::<Role>()?;
+        self.catalog.load::<DeletedRole>()?;
+        self.catalog.load::<ManagedPolicy>()?;
         self.catalog.load::<Function>()?;
         // Queues first: a shard deletes those that it has not been told of when it loads.
         self.load::<Queue>()?();
@@ -269,7 +276,7 @@ impl Identity {
         let shards = settings.shards.map_or(default, u8::from);
         match stored {
             Some(stored) => Self { shards: shards.max(stored.shards), ..*stored },
-            None => Self { shards, receipt_key: uuid::Uuid::new_v4().into_bytes() },
+            None => Self { shards, receipt_key: uuid::Uuid::new_v4().into_bytes(), session_key: SessionKey::random() },
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Everything between a checked request and the shards: the catalog of definitions, the drivers that commit, and the
 //! background work that moves messages and events.
 
+pub mod access;
 pub mod archives;
 pub mod buses;
 mod catalog;
@@ -22,5 +23,5 @@ pub use catalog::{Catalog, Definition, Edit};
 pub use clock::Clock;
 pub use driver::{CallError, Driver, Effects, Held, Settlement, Taken, Unavailable};
 pub use engine::{Engine, StartError};
-pub use policy::PolicyDocument;
+pub use policy::{Document, IdentityPolicy, PolicyDocument};
 pub use settings::{Limits, Policies, Settings};

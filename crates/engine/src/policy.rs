@@ -1,17 +1,22 @@
-//! Resource policies as definitions hold them.
+//! Policies as definitions hold them.
 
 use serde::{Deserialize, Serialize};
 use wire::policy::{Attachment, Decision, InvalidPolicy, Policy, Request};
 
+/// That of a queue, a bus or a function, or a role's trust.
+pub type PolicyDocument = Document<false>;
+/// That of a key or a role.
+pub type IdentityPolicy = Document<true>;
+
 /// A policy with the text that it was given as. Only the text is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct PolicyDocument {
+pub struct Document<const OF_IDENTITY: bool> {
     text: String,
     policy: Policy,
 }
 
-impl PolicyDocument {
+impl<const OF_IDENTITY: bool> Document<OF_IDENTITY> {
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -21,16 +26,17 @@ impl PolicyDocument {
     }
 }
 
-impl TryFrom<String> for PolicyDocument {
+impl<const OF_IDENTITY: bool> TryFrom<String> for Document<OF_IDENTITY> {
     type Error = InvalidPolicy;
 
     fn try_from(text: String) -> Result<Self, InvalidPolicy> {
-        Ok(Self { policy: Policy::parse(&text, Attachment::Resource)?, text })
+        let attachment = if OF_IDENTITY { Attachment::Identity } else { Attachment::Resource };
+        Ok(Self { policy: Policy::parse(&text, attachment)?, text })
     }
 }
 
-impl From<PolicyDocument> for String {
-    fn from(document: PolicyDocument) -> Self {
+impl<const OF_IDENTITY: bool> From<Document<OF_IDENTITY>> for String {
+    fn from(document: Document<OF_IDENTITY>) -> Self {
         document.text
     }
 }

@@ -10,6 +10,7 @@ use outbound::remote::RemoteConfig;
 use serde::Deserialize;
 use store::Location;
 
+use crate::access::Keys;
 use crate::functions::FunctionConfig;
 
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Settings {
     pub callback_url: String,
     /// With one, queue URLs have the host `sqs.REGION.DOMAIN` instead of the host that the caller used.
     pub queue_url_domain: Option<String>,
+    /// Moved into [`Engine::access`](crate::Engine::access) at start, where they can be replaced.
+    pub keys: Keys,
     pub policies: Policies,
     pub addresses: AddressPolicy,
     pub private_roots: PrivateRoots,

@@ -7,7 +7,7 @@ pub(crate) mod fan_out;
 mod router;
 mod rule;
 
-use wire::policy::{Decision, Principal, Request};
+use outbound::failure::Failure;
 
 pub use self::bus::{Bus, BusArn, DEFAULT_BUS};
 pub use self::event::{ENTRIES_BYTES_LIMIT, Entry, EntryError, Event, Stamped};
@@ -15,24 +15,22 @@ use self::fan_out::Audience;
 pub(crate) use self::router::CompiledRule;
 pub use self::router::Router;
 pub use self::rule::{EventPattern, Rule};
+use crate::access::{Context, Denied, Identity, Resource};
 use crate::driver::Effects;
 use crate::engine::Engine;
-use crate::settings::Policies;
+use crate::targets::{Actor, Deed, Kind};
 
 /// How often rules may send one event from bus to bus (AWS's limit).
 pub const HOPS_MAX: u8 = 1;
 
+pub const PUT_EVENTS: &str = "events:PutEvents";
+
 /// Who puts an event.
-#[derive(Clone, Copy, Debug)]
-pub struct Sender<'a> {
-    pub account: &'a str,
-    pub region: &'a str,
-    /// The user or role that the bus's policy judges. `None` is the account itself.
-    pub principal_arn: Option<&'a str>,
-    /// The rule, pipe or schedule that sends. `None` is a client.
-    pub source_arn: Option<&'a str>,
-    /// The value of `aws:SecureTransport`. What the server itself sends crosses no network.
-    pub is_secure: bool,
+#[derive(Clone, Copy)]
+pub enum Sender<'a> {
+    Client(&'a Identity, Context<'a>),
+    /// A rule, a pipe, a schedule or a function's destination.
+    Service(&'a Actor),
 }
 
 /// Why a bus did not take an event. No effect was added.
@@ -40,11 +38,11 @@ pub struct Sender<'a> {
 pub enum PutError {
     #[error("Event bus {0} does not exist.")]
     NoSuchBus(String),
-    #[error(
-        "User: {principal} is not authorized to perform: events:PutEvents on resource: {bus} because no \
-         resource-based policy allows the events:PutEvents action"
-    )]
-    Denied { principal: String, bus: String },
+    #[error("{0}")]
+    Denied(Denied),
+    /// The same for a service, whose role may also be unusable.
+    #[error("{}", .0.message)]
+    Refused(Failure),
     #[error("The event has already been sent from one event bus to another, and cannot be sent on to a third.")]
     ThirdHop { changes_region: bool },
 }
@@ -67,16 +65,16 @@ pub fn forward(
     engine: &Engine,
     bus_arn: &str,
     event: &Event,
-    sender: &Sender,
+    rule: &Actor,
     effects: &mut Effects,
 ) -> Result<(), PutError> {
-    let changes_region = BusArn::parse(bus_arn).is_some_and(|bus| bus.region != sender.region);
+    let changes_region = BusArn::parse(bus_arn).is_some_and(|bus| bus.region != rule.region());
     if event.hops >= HOPS_MAX {
         return Err(PutError::ThirdHop { changes_region });
     }
     let mut hop = |mut event: Event| {
         event.hops += 1;
-        put(engine, bus_arn, &event, sender, effects)
+        put(engine, bus_arn, &event, &Sender::Service(rule), effects)
     };
     if changes_region { event.renewed(None, hop) } else { hop(event.clone()) }
 }
@@ -84,44 +82,35 @@ pub fn forward(
 fn admit(engine: &Engine, bus_arn: &str, event: &Event, sender: &Sender) -> Result<(), PutError> {
     let parts = BusArn::parse(bus_arn).ok_or_else(|| PutError::NoSuchBus(bus_arn.to_owned()))?;
     let bus = engine.catalog.get::<Bus>(bus_arn);
-    if bus.is_none() && parts.name != DEFAULT_BUS {
-        return Err(PutError::NoSuchBus(parts.name.to_owned()));
-    }
-    let policy = bus.as_ref().and_then(|bus| bus.policy.as_ref());
-    if policy.is_none() && sender.account == parts.account {
-        return Ok(());
-    }
-    let root = format!("arn:{}:iam::{}:root", wire::partition(sender.region), sender.account);
-    let principal = sender.principal_arn.unwrap_or(&root);
-    let field = |name| event.root().get(name).and_then(pattern::Value::as_str).unwrap_or_default();
-    let (source, detail_type) = (field("source"), field("detail-type"));
-    let mut context = vec![
-        ("events:source", &*source),
-        ("events:detail-type", &*detail_type),
-        ("events:eventBusInvocation", if event.hops > 0 { "true" } else { "false" }),
-        ("aws:PrincipalAccount", sender.account),
-        ("aws:PrincipalArn", principal),
-        wire::policy::secure_transport(sender.is_secure),
-    ];
-    if let Some(source_arn) = sender.source_arn {
-        context.extend([("aws:SourceArn", source_arn), ("aws:SourceAccount", sender.account)]);
-    }
-    let request = Request {
-        principal: Principal::Aws { account: sender.account, arn: principal },
-        action: "events:PutEvents",
-        resource: bus_arn,
-        context: &context,
-    };
-    let decision = policy.map_or(Decision::Silent, |policy| policy.evaluate(&request));
-    if request.is_allowed(Decision::Allow, decision, parts.account) {
-        return Ok(());
-    }
-    let denied = PutError::Denied { principal: principal.to_owned(), bus: bus_arn.to_owned() };
-    if sender.source_arn.is_some() && engine.settings.policies == Policies::Warn {
-        if engine.deliveries.is_first_of_kind(("warn", principal, bus_arn), engine.clock.now()) {
-            tracing::warn!("AWS would refuse this delivery: {denied}. Admit the account with PutPermission.");
+    let resource = Resource::with_policy(bus_arn, bus.as_ref().and_then(|bus| bus.policy.as_ref()));
+    let missing = (bus.is_none() && parts.name != DEFAULT_BUS).then(|| PutError::NoSuchBus(parts.name.to_owned()));
+    match (sender, missing) {
+        (Sender::Service(_), Some(missing)) => Err(missing),
+        (Sender::Service(actor), None) => {
+            let check = |keys: &Keys| actor.check(engine, &Deed { keys, ..Deed::local(Kind::Bus, resource) });
+            with_keys(event, check).map_err(PutError::Refused)
         }
-        return Ok(());
+        // The event is kept to be redriven, so it must be one that the client may put.
+        (Sender::Client(identity, context), Some(missing)) => {
+            let check = |keys: &Keys| identity.check_own_policies(PUT_EVENTS, bus_arn, &Context { keys, ..*context });
+            Err(with_keys(event, check).map_or_else(PutError::Denied, |()| missing))
+        }
+        (Sender::Client(identity, context), None) => {
+            // A condition on a key that is left out never grants, so the event is read only if that could matter.
+            let check = |keys: &Keys| identity.check(PUT_EVENTS, resource, &Context { keys, ..*context });
+            check(&[]).or_else(|_| with_keys(event, check)).map_err(PutError::Denied)
+        }
     }
-    Err(denied)
+}
+
+type Keys<'a> = [(&'a str, &'a str)];
+
+/// Gives `check` what conditions can test of an event.
+fn with_keys<T>(event: &Event, check: impl FnOnce(&Keys) -> T) -> T {
+    let field = |name| event.root().get(name).and_then(pattern::Value::as_str).unwrap_or_default();
+    check(&[
+        ("events:source", &field("source")),
+        ("events:detail-type", &field("detail-type")),
+        ("events:eventBusInvocation", if event.hops > 0 { "true" } else { "false" }),
+    ])
 }

@@ -141,7 +141,8 @@ impl Rule {
     /// Compiles the way from this rule to `target`.
     pub fn route(&self, engine: &Engine, target: &Target) -> Result<Route, InvalidTarget> {
         let role_arn = self.role_for(target).map(String::from);
-        let actor = Actor { service: Service::Events, source_arn: self.arn.clone(), role_arn };
+        let actor =
+            Actor { service: Service::Events, source_arn: self.arn.clone(), role_arn, grant: Default::default() };
         let config = RouteConfig {
             id: target.id.clone(),
             target: TargetConfig { parameters: parameters(target), ..TargetConfig::new(&target.arn, actor) },

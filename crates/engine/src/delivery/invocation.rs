@@ -14,7 +14,12 @@ use crate::targets::{Actor, CallFailure, Kind, Service, TargetConfig};
 
 /// The route of a function's queued events. `arn` is the function's as it was called, with any qualifier.
 pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
-    let actor = Actor { service: Service::Lambda, source_arn: arn.into(), role_arn: function.role.clone() };
+    let actor = Actor {
+        service: Service::Lambda,
+        source_arn: arn.into(),
+        role_arn: function.role.clone(),
+        grant: Default::default(),
+    };
     let config = RouteConfig {
         retry: RetryPolicy { maximum_retries: function.retry_attempts(), maximum_age: function.maximum_event_age() },
         dead_letter_arn: function.dead_letter_arn.clone().filter(|arn| Kind::parse(arn).is_ok()),

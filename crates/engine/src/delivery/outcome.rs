@@ -60,8 +60,10 @@ impl Record {
         effects: &mut Effects,
     ) -> bool {
         let source_arn = function.arn.to_string();
-        let mut target =
-            TargetConfig::new(arn, Actor { service: Service::Lambda, source_arn, role_arn: function.role.clone() });
+        let mut target = TargetConfig::new(
+            arn,
+            Actor { service: Service::Lambda, source_arn, role_arn: function.role.clone(), grant: Default::default() },
+        );
         target.parameters.source = Some("lambda".into());
         target.parameters.detail_type = Some(format!("Lambda Function Invocation Result - {result}"));
         target.parameters.resources = vec![arn.into(), format!("{}:{LATEST}", function.arn)];

@@ -21,9 +21,10 @@ pub use self::code::{CheckedZip, Zip};
 pub use self::configured::{FunctionConfig, Functions};
 pub use self::run::UPLOADS_ARE_OFF;
 use self::run::Warm;
+use crate::access::account_of;
 use crate::catalog::{Definition, Edit};
 use crate::engine::Engine;
-use crate::policy::PolicyDocument;
+use crate::policy::{IdentityPolicy, PolicyDocument};
 
 /// The only version there is.
 pub const LATEST: &str = "$LATEST";
@@ -46,6 +47,9 @@ pub struct Function {
     pub arn: Arc<str>,
     pub launch: Launch,
     pub role: Option<String>,
+    /// What the operator lets its function's processes do.
+    #[serde(skip)]
+    pub rights: Option<Arc<IdentityPolicy>>,
     pub policy: Option<PolicyDocument>,
     pub reserved_concurrency: Option<u16>,
     /// The queue or topic for asynchronous events that fail for good.
@@ -174,20 +178,17 @@ impl Function {
         self.event_invoke_config.as_ref()?.on_success.as_deref()
     }
 
-    /// What the function's resource policy says. One of the operator's allows its own account, and services that act
-    /// for it: `aws:SourceArn` in the request's context tells which account that is.
+    /// What the function's resource policy says. One of the operator's allows services that act for its own account:
+    /// `aws:SourceArn` in the request's context tells which account that is.
     pub fn evaluate(&self, request: &Request) -> Decision {
         if !self.is_configured() {
             return self.policy.as_ref().map(|policy| policy.evaluate(request)).unwrap_or_default();
         }
-        let account = match request.principal {
-            Principal::Aws { account, .. } => Some(account),
-            Principal::Service(_) => {
-                let source = request.context.iter().find(|(key, _)| key.eq_ignore_ascii_case("aws:SourceArn"));
-                source.and_then(|(_, arn)| arn.split(':').nth(4))
-            }
-        };
-        if account == Some(self.account()) { Decision::Allow } else { Decision::Silent }
+        let is_own_source = |(key, arn): &(&str, &str)| *key == "aws:SourceArn" && account_of(arn) == self.account();
+        match request.principal {
+            Principal::Service(_) if request.context.iter().any(is_own_source) => Decision::Allow,
+            _ => Decision::Silent,
+        }
     }
 }
 

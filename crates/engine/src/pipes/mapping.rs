@@ -82,8 +82,12 @@ impl Mapping {
         }
         let patterns = self.filters.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>();
         let patterns = patterns.map_err(|_| "Invalid filter pattern definition.")?;
-        let actor =
-            Actor { service: Service::Lambda, source_arn: self.arn.clone(), role_arn: Some(self.role_arn.clone()) };
+        let actor = Actor {
+            service: Service::Lambda,
+            source_arn: self.arn.clone(),
+            role_arn: Some(self.role_arn.clone()),
+            grant: Default::default(),
+        };
         let config = TargetConfig { synchronous: true, ..TargetConfig::new(&self.function_arn, actor.clone()) };
         let limits = &engine.settings.limits;
         let ceiling = limits.mapping_batches.get().min(self.maximum_concurrency.unwrap_or(u32::MAX));

@@ -127,8 +127,12 @@ impl Pipe {
     }
 
     fn plan(&self, engine: &Engine) -> Result<Plan, String> {
-        let actor =
-            Actor { service: Service::Pipes, source_arn: self.arn.clone(), role_arn: Some(self.role_arn.clone()) };
+        let actor = Actor {
+            service: Service::Pipes,
+            source_arn: self.arn.clone(),
+            role_arn: Some(self.role_arn.clone()),
+            grant: Default::default(),
+        };
         let enrichment = self.enrichment.as_ref().map(|arn| self.enrichment_stage(engine, arn, &actor)).transpose()?;
         let target = self.target_stage(engine, &actor)?;
         let limits = &engine.settings.limits;

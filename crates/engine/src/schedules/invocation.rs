@@ -195,7 +195,7 @@ impl<'a> Firing<'a> {
 
     fn route(&self, call: &Call, execution: &Execution) -> Result<Route, Error> {
         let (source_arn, role_arn) = (self.schedule_arn.into(), Some(self.target.role_arn.clone()));
-        let actor = Actor { service: Service::Scheduler, source_arn, role_arn };
+        let actor = Actor { service: Service::Scheduler, source_arn, role_arn, grant: Default::default() };
         let config = RouteConfig {
             input: Input::Scheduled(Execution { is_awaited: call.is_awaited, ..execution.clone() }),
             retry: retries(self.target),

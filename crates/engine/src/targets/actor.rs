@@ -1,11 +1,16 @@
-//! Who is delivering, and whether a resource admits them.
+//! Who is delivering, and whether they may. Nothing is done for an author that it could not have done itself, except
+//! as a role that it was allowed to pass.
+
+use std::sync::Arc;
 
 use outbound::failure::{ErrorCode, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use wire::policy::{Decision, Principal, Request};
 
 use super::Kind;
+use crate::access::{
+    Author, CannotAssume, Context, DEFAULT_ACCOUNT, Denied, Grant, Identity, Reason, Resource, account_of,
+};
 use crate::engine::Engine;
 use crate::settings::Policies;
 
@@ -34,17 +39,54 @@ pub struct Actor {
     pub service: Service,
     /// The rule, pipe or function on whose behalf the service acts.
     pub source_arn: String,
-    /// A role may do anything in its own account that a resource's policy does not deny. Without one the service acts
-    /// as itself, and needs the resource's policy to allow it.
+    /// Without one the service acts as itself, and needs the resource's policy to allow it.
     pub role_arn: Option<String>,
+    pub grant: Grant,
 }
 
-fn field(arn: &str, position: usize) -> &str {
-    arn.split(':').nth(position).unwrap_or_default()
+/// One thing that an actor is about to do.
+#[derive(Clone, Copy)]
+pub(crate) struct Deed<'a> {
+    pub kind: Kind,
+    pub action: &'a str,
+    pub resource: Resource<'a>,
+    /// Condition keys of the action.
+    pub keys: &'a [(&'a str, &'a str)],
+    /// It is done with the operator's credentials, and no resource policy can be asked here.
+    pub is_remote: bool,
 }
 
-fn account_of(arn: &str) -> &str {
-    field(arn, 4)
+impl<'a> Deed<'a> {
+    /// Delivery to a resource of this server.
+    pub fn local(kind: Kind, resource: Resource<'a>) -> Self {
+        Self { kind, action: kind.action(), resource, keys: &[], is_remote: false }
+    }
+
+    /// A bus takes events from accounts, never from services, and the others have no policy to name one in.
+    fn can_admit_service(&self) -> bool {
+        !self.is_remote && matches!(self.kind, Kind::Queue | Kind::Function)
+    }
+
+    fn check(&self, engine: &Engine, identity: &Identity, source_arn: Option<&str>) -> Result<(), Denied> {
+        let (arn, context) = (self.resource.arn, Context { source_arn, keys: self.keys, ..Context::INTERNAL });
+        // Remotes are lent to the administrator's account, and to the account that their ARNs name.
+        let is_lent = self.is_remote && (identity.account() == DEFAULT_ACCOUNT || !engine.access.has_keys());
+        // A local log group is only the server's log.
+        if is_lent || (self.kind == Kind::LogGroup && !self.is_remote) {
+            return identity.check_own_policies(self.action, arn, &context);
+        }
+        identity.check(self.action, self.resource, &context)
+    }
+}
+
+impl From<CannotAssume> for Failure {
+    fn from(error: CannotAssume) -> Self {
+        Self::permanent(ErrorCode::FailedToAssumeRole, error.to_string())
+    }
+}
+
+fn forbidden(denied: Denied) -> Failure {
+    Failure::permanent(ErrorCode::NoPermissions, format!("{denied}."))
 }
 
 impl Actor {
@@ -53,7 +95,7 @@ impl Actor {
     }
 
     pub fn region(&self) -> &str {
-        field(&self.source_arn, 3)
+        self.source_arn.split(':').nth(3).unwrap_or_default()
     }
 
     pub(super) fn acting_account(&self) -> &str {
@@ -65,84 +107,88 @@ impl Actor {
         self.role_arn.as_deref().map_or(self.service.principal(), account_of)
     }
 
-    /// A bus takes events from accounts, never from services, and an API destination has no policy to name one in.
-    fn principal(&self, kind: Kind) -> Principal<'_> {
-        match (&self.role_arn, kind) {
-            (Some(arn), _) => Principal::Aws { account: account_of(arn), arn },
-            (None, Kind::Bus | Kind::ApiDestination) => {
-                Principal::Aws { account: self.account(), arn: &self.source_arn }
-            }
-            (None, _) => Principal::Service(self.service.principal()),
+    /// Under `--policies warn` a refusal is logged and passes, unless that would give the author a right that it lacks.
+    pub(crate) fn check(&self, engine: &Engine, deed: &Deed) -> Result<(), Failure> {
+        let Err(failure) = self.judge(engine, deed) else { return Ok(()) };
+        let gains_nothing = || {
+            self.grant.author == Author::Root
+                || self.author(engine).is_ok_and(|author| deed.check(engine, &author, None).is_ok())
+        };
+        if engine.settings.policies == Policies::Enforce || !gains_nothing() {
+            return Err(failure);
         }
-    }
-
-    /// Asks the policy of the resource `arn`. Under `--policies warn` a refusal is logged, and passes.
-    pub(super) fn check(
-        &self,
-        engine: &Engine,
-        kind: Kind,
-        arn: &str,
-        policy: impl FnOnce(&Request) -> Option<Decision>,
-    ) -> Result<(), Failure> {
-        self.check_action(engine, kind, kind.action(), arn, policy)
-    }
-
-    /// The same for something other than delivering.
-    pub(crate) fn check_action(
-        &self,
-        engine: &Engine,
-        kind: Kind,
-        action: &str,
-        arn: &str,
-        policy: impl FnOnce(&Request) -> Option<Decision>,
-    ) -> Result<(), Failure> {
-        if self.is_allowed(kind, action, arn, policy) {
-            return Ok(());
-        }
-        let who = self.role_arn.as_deref().unwrap_or(self.service.principal());
-        let message = format!("{who} is not allowed to perform {action} on {arn} for {}.", self.source_arn);
-        if engine.settings.policies == Policies::Enforce {
-            return Err(Failure::permanent(ErrorCode::NoPermissions, message));
-        }
-        if engine.deliveries.is_first_of_kind(("warn", &message), engine.clock.now()) {
-            tracing::warn!("AWS would refuse this delivery: {message} {}", self.remedy_for(kind, action, arn));
+        if engine.deliveries.is_first_of_kind(("warn", &failure.message), engine.clock.now()) {
+            let remedy = self.remedy(deed, &failure);
+            tracing::warn!("AWS would refuse this delivery: {} {remedy}", failure.message);
         }
         Ok(())
     }
 
-    fn is_allowed(
-        &self,
-        kind: Kind,
-        action: &str,
-        arn: &str,
-        policy: impl FnOnce(&Request) -> Option<Decision>,
-    ) -> bool {
-        let context = [
-            ("aws:SourceArn", self.source_arn.as_str()),
-            ("aws:SourceAccount", self.account()),
-            wire::policy::secure_transport(true),
-        ];
-        let request = Request { principal: self.principal(kind), action, resource: arn, context: &context };
-        request.is_allowed(Decision::Allow, policy(&request).unwrap_or_default(), account_of(arn))
+    fn judge(&self, engine: &Engine, deed: &Deed) -> Result<(), Failure> {
+        let identity = match &self.role_arn {
+            Some(role_arn) => engine.assume(self.service, &self.source_arn, role_arn, &self.grant)?,
+            None => self.author(engine)?,
+        };
+        let is_author = *identity.author() == self.grant.author;
+        if self.role_arn.is_none() && deed.can_admit_service() {
+            self.judge_service(deed)?;
+        } else if is_author || !self.calls_own_function(deed) {
+            deed.check(engine, &identity, Some(&self.source_arn)).map_err(forbidden)?;
+        }
+        if is_author { self.judge_author(engine, &identity, deed) } else { Ok(()) }
     }
 
-    /// Tells the owner of `arn` how to admit this actor.
-    pub(crate) fn remedy(&self, kind: Kind, arn: &str) -> String {
-        self.remedy_for(kind, kind.action(), arn)
+    fn judge_service(&self, Deed { action, resource, .. }: &Deed) -> Result<(), Failure> {
+        let (service, source_arn) = (self.service.principal(), &self.source_arn);
+        if resource.admits_service(service, action, &Context { source_arn: Some(source_arn), ..Context::INTERNAL }) {
+            return Ok(());
+        }
+        let message = format!("{service} is not allowed to perform {action} on {} for {source_arn}.", resource.arn);
+        Err(Failure::permanent(ErrorCode::NoPermissions, message))
     }
 
-    fn remedy_for(&self, kind: Kind, action: &str, arn: &str) -> String {
-        let mut statement = json!({"Effect": "Allow", "Action": action, "Resource": arn});
-        match self.principal(kind) {
-            Principal::Aws { account, .. } => {
-                statement["Principal"] = json!({"AWS": self.role_arn.as_deref().unwrap_or(account)});
-            }
-            Principal::Service(service) => {
-                statement["Principal"] = json!({"Service": service});
+    /// What a resource grants to a rule or a pipe is granted to their account, not to each key that can change them.
+    fn judge_author(&self, engine: &Engine, author: &Identity, deed: &Deed) -> Result<(), Failure> {
+        let is_of_account = author.account() == self.account();
+        if *author.author() == Author::Root || (is_of_account && author.is_unrestricted()) {
+            return Ok(());
+        }
+        match deed.check(engine, author, None) {
+            Err(Denied { reason: Reason::ResourceIsSilent, .. }) if is_of_account => Ok(()),
+            verdict => verdict.map_err(forbidden),
+        }
+    }
+
+    /// A mapping has its function's role, which needs no right to call that function.
+    fn calls_own_function(&self, deed: &Deed) -> bool {
+        deed.kind == Kind::Function && !deed.is_remote && self.source_arn.contains(":event-source-mapping:")
+    }
+
+    fn author(&self, engine: &Engine) -> Result<Arc<Identity>, CannotAssume> {
+        let root_arn = format!("arn:{}:iam::{}:root", wire::partition(self.region()), self.account());
+        engine.author(&self.grant.author, &root_arn)
+    }
+
+    /// Tells the resource's owner how to admit this actor.
+    pub(crate) fn remedy(&self, deed: &Deed, failure: &Failure) -> String {
+        if failure.code == ErrorCode::FailedToAssumeRole {
+            return format!(
+                "Set it up again with a key that may pass a role that trusts {}.",
+                self.service.principal()
+            );
+        }
+        let mut statement = json!({"Effect": "Allow", "Action": deed.action, "Resource": deed.resource.arn});
+        let owner = if failure.message.contains("identity-based policy") {
+            "policy of that role or key".to_owned()
+        } else {
+            statement["Principal"] = json!({"AWS": self.role_arn.as_deref().unwrap_or(self.account())});
+            if self.role_arn.is_none() && deed.can_admit_service() {
+                statement["Principal"] = json!({"Service": self.service.principal()});
                 statement["Condition"] = json!({"ArnEquals": {"aws:SourceArn": self.source_arn}});
             }
-        }
-        format!("Add this statement to the {kind}'s policy, and remove any that denies it: {statement}")
+            format!("{}'s policy", deed.kind)
+        };
+        format!("Add this statement to the {owner}, and remove any that denies it: {statement}")
     }
 }
 
@@ -153,34 +199,19 @@ mod tests {
 
     const QUEUE: &str = "arn:aws:sqs:us-east-1:111111111111:q";
 
-    fn actor(rule: &str, role_account: Option<&str>) -> Actor {
-        Actor {
-            service: Service::Events,
-            source_arn: format!("arn:aws:events:us-east-1:111111111111:rule/{rule}"),
-            role_arn: role_account.map(|account| format!("arn:aws:iam::{account}:role/r")),
-        }
-    }
-
-    fn remedied(actor: &Actor) -> PolicyDocument {
-        let remedy = actor.remedy(Kind::Queue, QUEUE);
-        format!(r#"{{"Statement": [{}]}}"#, &remedy[remedy.find('{').unwrap()..]).try_into().unwrap()
+    fn rule(name: &str) -> Actor {
+        let source_arn = format!("arn:aws:events:us-east-1:111111111111:rule/{name}");
+        Actor { service: Service::Events, source_arn, role_arn: None, grant: Grant::default() }
     }
 
     #[test]
-    fn the_remedy_admits_its_actor_and_no_other() {
-        for refused in [actor("a", None), actor("a", Some("222222222222"))] {
-            assert!(!refused.is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |_| None));
-            assert!(refused.is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |request| Some(
-                remedied(&refused).evaluate(request)
-            )));
-            assert!(!actor("b", None).is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |request| Some(
-                remedied(&refused).evaluate(request)
-            )));
-        }
-    }
-
-    #[test]
-    fn a_role_needs_no_policy_in_its_own_account() {
-        assert!(actor("a", Some("111111111111")).is_allowed(Kind::Queue, Kind::Queue.action(), QUEUE, |_| None));
+    fn the_remedy_admits_its_rule_and_no_other() {
+        let refused = Deed::local(Kind::Queue, Resource::new(QUEUE));
+        let remedy = rule("a").remedy(&refused, &rule("a").judge_service(&refused).unwrap_err());
+        let policy = format!(r#"{{"Statement": [{}]}}"#, &remedy[remedy.find('{').unwrap()..]);
+        let policy = PolicyDocument::try_from(policy).unwrap();
+        let remedied = Deed::local(Kind::Queue, Resource::with_policy(QUEUE, Some(&policy)));
+        assert!(rule("a").judge_service(&remedied).is_ok());
+        assert!(rule("b").judge_service(&remedied).is_err());
     }
 }

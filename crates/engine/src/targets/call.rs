@@ -10,7 +10,8 @@ use outbound::function::{Context, WhenBusy};
 use outbound::remote::{self, Invocation, Remote, RemoteFailure};
 use pattern::Document;
 
-use super::{Entry, Kind, Target};
+use super::{Deed, Entry, Kind, Target};
+use crate::access::Resource;
 use crate::engine::Engine;
 
 /// The longest that a function can run (AWS's limit), and a margin for the network.
@@ -95,6 +96,9 @@ impl Target {
         engine: &Arc<Engine>,
         entries: &[Entry<'_>],
     ) -> Vec<Result<Reply, CallFailure>> {
+        if let Err(failure) = self.admit_outside(engine) {
+            return entries.iter().map(|_| Err(failure.clone().into())).collect();
+        }
         if let Some(remote) = self.remote.as_ref().filter(|_| !(self.config.synchronous && self.kind.takes_array())) {
             return self.send_batches(remote, entries).await;
         }
@@ -113,6 +117,24 @@ impl Target {
         results
     }
 
+    /// For a remote or a log group, whose existence and policy are not known here.
+    fn admit_outside(&self, engine: &Engine) -> Result<(), Failure> {
+        let deed = Deed { is_remote: self.is_remote(), ..Deed::local(self.kind, Resource::new(&self.config.arn)) };
+        let admit = |deed| self.admit(engine, engine.access.generation(), deed);
+        match self.kind {
+            // The right to write is a right on the group's streams.
+            Kind::LogGroup => {
+                let streams = format!("{}:log-stream:*", self.config.arn.trim_end_matches(":*"));
+                admit(&Deed { resource: Resource::new(&streams), ..deed })
+            }
+            Kind::StateMachine if self.config.synchronous => {
+                admit(&Deed { action: "states:StartSyncExecution", ..deed })
+            }
+            _ if deed.is_remote => admit(&deed),
+            _ => Ok(()),
+        }
+    }
+
     async fn await_function(&self, engine: &Arc<Engine>, entry: &Entry<'_>) -> Result<Reply, CallFailure> {
         let function = self.function(engine)?;
         let mut context = Context::new(&self.config.arn, WhenBusy::Wait);
@@ -129,7 +151,7 @@ impl Target {
 
     async fn request(&self, engine: &Engine, entry: &Entry<'_>) -> Result<Reply, Failure> {
         let destination = engine.api_destination(&self.config.arn).ok_or_else(|| self.missing())?;
-        self.config.actor.check(engine, self.kind, &self.config.arn, |_| None)?;
+        self.admit(engine, engine.access.generation(), &Deed::local(self.kind, Resource::new(&self.config.arn)))?;
         let super::Parameters { path_values, headers, query, .. } = entry.parameters.clone();
         let parameters = TargetParameters { path_values, headers, query };
         let answer = destination.open(engine)?.invoke(&engine.client, payload(entry), &parameters).await?;

@@ -101,7 +101,7 @@ impl Kind {
     pub fn action(self) -> &'static str {
         match self {
             Self::Queue => "sqs:SendMessage",
-            Self::Bus => "events:PutEvents",
+            Self::Bus => crate::buses::PUT_EVENTS,
             Self::Function => "lambda:InvokeFunction",
             Self::ApiDestination => "events:InvokeApiDestination",
             Self::LogGroup => "logs:PutLogEvents",

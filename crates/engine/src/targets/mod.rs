@@ -13,16 +13,17 @@ mod parameters;
 mod stage;
 
 use std::borrow::Cow;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
 use outbound::remote::Remote;
-use parking_lot::RwLock;
 use pattern::Value;
 use serde::{Deserialize, Serialize};
 use wire::Arn;
 
+pub(crate) use self::actor::Deed;
 pub use self::actor::{Actor, Service};
 pub use self::call::{CallFailure, REMOTE_RESULT_TIMEOUT, Reply};
 pub use self::kind::{BatchLimits, InvalidTarget, Kind};
@@ -30,7 +31,6 @@ use self::parameters::Dynamic;
 pub use self::parameters::Parameters;
 use crate::delivery;
 use crate::engine::Engine;
-use crate::queues::Queue;
 
 /// Stored with waiting events, in a format that knows members by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,8 +56,8 @@ pub struct Target {
     kind: Kind,
     remote: Option<Arc<Remote>>,
     parameters: Parameters<Dynamic>,
-    /// The version of the queue whose policy last admitted the actor.
-    admitted_by: RwLock<Weak<Queue>>,
+    /// The [generation](crate::access::Access::generation) in which the actor was last admitted.
+    admitted_in: AtomicU64,
     bounce_context: Bytes,
 }
 
@@ -80,7 +80,7 @@ impl Target {
         Ok(Self {
             remote: kind.remote(engine, &config.arn).cloned(),
             parameters: config.parameters.compile(),
-            admitted_by: RwLock::default(),
+            admitted_in: AtomicU64::default(),
             bounce_context: delivery::bounce_context(&config),
             config,
             arn,
@@ -122,6 +122,15 @@ impl Target {
     /// Dynamic parameters are read from `event`. Without one, every value is taken as it was written.
     pub fn entry<'a>(&self, payload: impl Into<Cow<'a, str>>, event: Option<Value<'_>>) -> Entry<'a> {
         Entry { payload: payload.into(), parameters: self.parameters.resolve(event), ..Entry::default() }
+    }
+
+    /// Asks once for each `generation`, which was read before anything that `deed` holds.
+    fn admit(&self, engine: &Engine, generation: u64, deed: &Deed) -> Result<(), Failure> {
+        if self.admitted_in.load(Ordering::Relaxed) != generation {
+            self.config.actor.check(engine, deed)?;
+            self.admitted_in.store(generation, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     pub(crate) fn missing(&self) -> Failure {

@@ -1,13 +1,14 @@
 //! Delivery that is a commit of this server's. On a failure no effect is added.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure, attribute_type};
 use shard::{Attribute, Bounce, Effect, Fallback};
 use uuid::Uuid;
 
-use super::{Entry, Kind, Service, Target, TargetConfig, invalid};
+use super::{Deed, Entry, Kind, Service, Target, TargetConfig, invalid};
+use crate::access::Resource;
 use crate::buses::{self, Event, PutError, Sender};
 use crate::driver::Effects;
 use crate::engine::Engine;
@@ -68,33 +69,29 @@ impl Target {
         Ok(())
     }
 
-    /// The policy is asked once for each version of the queue.
     fn queue(&self, engine: &Engine) -> Result<Arc<Queue>, Failure> {
-        let TargetConfig { arn, actor, .. } = &self.config;
+        let (generation, arn) = (engine.access.generation(), &self.config.arn);
         let queue = engine.catalog.get::<Queue>(arn).ok_or_else(|| self.missing())?;
-        if Weak::as_ptr(&self.admitted_by.read()) != Arc::as_ptr(&queue) {
-            let policy = queue.attributes.policy.as_ref();
-            actor.check(engine, self.kind, arn, |request| policy.map(|policy| policy.evaluate(request)))?;
-            *self.admitted_by.write() = Arc::downgrade(&queue);
-        }
+        let resource = Resource::with_policy(arn, queue.attributes.policy.as_ref());
+        self.admit(engine, generation, &Deed::local(self.kind, resource))?;
         Ok(queue)
     }
 
     pub(super) fn function(&self, engine: &Engine) -> Result<Arc<Function>, Failure> {
-        let TargetConfig { arn, actor, .. } = &self.config;
+        let (generation, TargetConfig { arn, actor, .. }) = (engine.access.generation(), &self.config);
         let function = engine.function(arn).ok_or_else(|| self.missing())?;
         // A function's own queued events were admitted when they were queued.
         if actor.service != Service::Lambda || actor.source_arn != *arn {
-            actor.check(engine, self.kind, arn, |request| Some(function.evaluate(request)))?;
+            self.admit(engine, generation, &Deed::local(self.kind, Resource::with_policy(arn, Some(&*function))))?;
         }
         Ok(function)
     }
 
     /// The payload becomes the detail of a new event.
     fn put(&self, engine: &Engine, entry: &Entry, effects: &mut Effects) -> Result<(), Failure> {
-        let (sender, parameters) = (self.sender(), &entry.parameters);
+        let (sender, parameters) = (Sender::Service(&self.config.actor), &entry.parameters);
         let new = buses::Entry {
-            account: sender.account,
+            account: self.config.actor.acting_account(),
             region: &self.arn.region,
             source: parameters.source.as_deref(),
             detail_type: parameters.detail_type.as_deref(),
@@ -110,18 +107,7 @@ impl Target {
 
     /// Sends a rule's event on to a local bus.
     pub(crate) fn forward(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), Failure> {
-        Ok(buses::forward(engine, &self.config.arn, event, &self.sender(), effects)?)
-    }
-
-    fn sender(&self) -> Sender<'_> {
-        let actor = &self.config.actor;
-        Sender {
-            account: actor.acting_account(),
-            region: actor.region(),
-            principal_arn: actor.role_arn.as_deref(),
-            is_secure: true,
-            source_arn: Some(&actor.source_arn),
-        }
+        Ok(buses::forward(engine, &self.config.arn, event, &self.config.actor, effects)?)
     }
 }
 
@@ -129,7 +115,8 @@ impl From<PutError> for Failure {
     fn from(error: PutError) -> Self {
         let code = match error {
             PutError::NoSuchBus(_) => ErrorCode::NoResource,
-            PutError::Denied { .. } => ErrorCode::NoPermissions,
+            PutError::Denied(_) => ErrorCode::NoPermissions,
+            PutError::Refused(failure) => return failure,
             PutError::ThirdHop { changes_region: false } => ErrorCode::ThirdAccountHopDetected,
             PutError::ThirdHop { changes_region: true } => ErrorCode::ThirdRegionHopDetected,
         };

@@ -13,17 +13,22 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use engine::Engine;
+use engine::access::{Context, Identity};
 use http::request::Parts;
-use wire::{Arn, Call, Service};
+use wire::{Arn, Call, ErrorKind, Service};
 
 use crate::server::{Server, Transport};
 
-const DEFAULT_ACCOUNT: &str = "000000000000";
 const DEFAULT_REGION: &str = "us-east-1";
+
+const INVALID_TOKEN: ErrorKind = ErrorKind::new("InvalidClientTokenId", 403);
 
 /// Who is calling, and what they may reach.
 pub struct Caller<'a> {
     pub engine: &'a Arc<Engine>,
+    pub identity: &'a Identity,
+    /// What conditions can test of the request.
+    pub context: Context<'a>,
     pub account: &'a str,
     pub region: &'a str,
     pub parts: &'a Parts,
@@ -33,14 +38,13 @@ pub struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    fn new(server: &'a Server, transport: Transport, call: &'a Call, parts: &'a Parts) -> Self {
-        let key = call.credential.as_ref().map(|credential| &*credential.access_key_id);
-        let account = key.filter(|key| key.len() == 12 && key.bytes().all(|byte| byte.is_ascii_digit()));
-        let region = call.credential.as_ref().map_or(DEFAULT_REGION, |credential| &credential.region);
+    fn new(server: &'a Server, transport: Transport, call: &'a Call, parts: &'a Parts, identity: &'a Identity) -> Self {
         Self {
             engine: &server.engine,
-            account: account.unwrap_or(DEFAULT_ACCOUNT),
-            region,
+            identity,
+            context: Context { is_secure: transport.is_secure(), ..Context::INTERNAL },
+            account: identity.account(),
+            region: region(call),
             parts,
             transport,
             request_id: call.request_id(),
@@ -56,6 +60,10 @@ impl<'a> Caller<'a> {
     pub fn principal_arn(&self) -> String {
         Arn { region: String::new(), ..Arn::new("iam", self.region, self.account, "root") }.to_string()
     }
+}
+
+fn region<'a>(call: &'a Call) -> &'a str {
+    call.credential.as_ref().map_or(DEFAULT_REGION, |credential| &credential.region)
 }
 
 /// Routes a call to the handler of its operation: `async fn(&Caller, Request) -> Result<Response, wire::Error>`.
@@ -86,7 +94,12 @@ pub async fn answer(server: &Server, transport: Transport, parts: &Parts, body: 
         Ok(call) => call,
         Err(refusal) => return *refusal,
     };
-    let caller = Caller::new(server, transport, &call, parts);
+    let key = call.credential.as_ref().map(|credential| &*credential.access_key_id);
+    let token = parts.headers.get("x-amz-security-token").and_then(|token| token.to_str().ok());
+    let Ok(credential) = server.engine.identify(key, token, region(&call)) else {
+        return call.fail(&INVALID_TOKEN.with("The security token included in the request is invalid."));
+    };
+    let caller = Caller::new(server, transport, &call, parts, &credential.identity);
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,

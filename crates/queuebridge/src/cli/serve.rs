@@ -82,6 +82,7 @@ impl Serve {
             config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
         }
         let settings = Settings {
+            keys: Default::default(),
             store: self.store,
             shards: config.shards,
             endpoint_url: listener.url.clone(),

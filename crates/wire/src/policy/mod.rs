@@ -51,19 +51,10 @@ pub enum Decision {
     /// No statement applies.
     #[default]
     Silent,
+    /// A resource's policy allows the principal's whole account, which leaves it to the principal's own policies.
+    Delegated,
     Allow,
     Deny,
-}
-
-impl Request<'_> {
-    /// Combines what the caller's policies and the resource's policy decided.
-    pub fn is_allowed(&self, identity: Decision, resource: Decision, resource_account: &str) -> bool {
-        match self.principal {
-            Principal::Service(_) => resource == Decision::Allow,
-            Principal::Aws { account, .. } if account == resource_account => identity.max(resource) == Decision::Allow,
-            Principal::Aws { .. } => identity == Decision::Allow && resource == Decision::Allow,
-        }
-    }
 }
 
 impl Policy {
@@ -95,10 +86,16 @@ impl Statement {
         let resource =
             self.resources.selects(|resource| Truth::of(resource, |arn| wildcard::matches(arn, request.resource)));
         match self.conditions.iter().map(|condition| condition.holds(request)).fold(resource, Truth::min) {
+            Truth::Yes if self.effect == Decision::Allow && self.names_only_account(request) => Decision::Delegated,
             Truth::Yes => self.effect,
             Truth::Unknown if self.effect == Decision::Deny => Decision::Deny,
             Truth::Unknown | Truth::No => Decision::Silent,
         }
+    }
+
+    fn names_only_account(&self, request: &Request) -> bool {
+        let mut grantees = self.principals.items.iter().filter(|grantee| grantee.includes(request.principal));
+        !self.principals.negated && grantees.all(|grantee| matches!(grantee, Grantee::Account(_)))
     }
 }
 

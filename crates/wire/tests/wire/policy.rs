@@ -1,4 +1,4 @@
-use queuebridge_wire::policy::Decision::{self, Allow, Deny, Silent};
+use queuebridge_wire::policy::Decision::{self, Allow, Delegated, Deny, Silent};
 use queuebridge_wire::policy::{Attachment, Policy, Principal, Request};
 use serde_json::{Value, json};
 
@@ -34,8 +34,8 @@ fn principals() {
     for (principal, service, role) in [
         (json!({"AWS": "*"}), Allow, Allow),
         (json!({"Service": ["x", "events.amazonaws.com"]}), Allow, Silent),
-        (json!({"AWS": "222"}), Silent, Allow),
-        (json!({"AWS": "arn:aws:iam::222:root"}), Silent, Allow),
+        (json!({"AWS": "222"}), Silent, Delegated),
+        (json!({"AWS": "arn:aws:iam::222:root"}), Silent, Delegated),
         (json!({"AWS": "arn:aws:iam::222:role/r"}), Silent, Allow),
         (json!({"AWS": ["111", "arn:aws:iam::222:role/other"]}), Silent, Silent),
     ] {
@@ -85,15 +85,6 @@ fn conditions() {
         };
         assert_eq!((decide("Allow"), decide("Deny")), expected, "{condition}");
     }
-}
-
-#[test]
-fn another_account_needs_both_sides() {
-    assert!(ROLE.is_allowed(Allow, Silent, "222") && ROLE.is_allowed(Silent, Allow, "222"));
-    assert!(!ROLE.is_allowed(Allow, Deny, "222"));
-    assert!(ROLE.is_allowed(Allow, Allow, "111"));
-    assert!(!ROLE.is_allowed(Allow, Silent, "111") && !ROLE.is_allowed(Silent, Allow, "111"));
-    assert!(!DELIVERY.is_allowed(Allow, Silent, "111"));
 }
 
 #[test]

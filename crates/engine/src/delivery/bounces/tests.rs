@@ -21,6 +21,7 @@ fn arn(queue: &str) -> String {
 
 async fn start() -> Arc<Engine> {
     let settings = Settings {
+        keys: Default::default(),
         shards: 2.try_into().ok(),
         policies: Policies::Warn,
         ..Settings::for_tests(store::Location::Memory)
@@ -49,7 +50,7 @@ async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
 
 fn target(service: Service) -> TargetConfig {
     let source_arn = "arn:aws:events:us-east-1:1:rule/r".into();
-    TargetConfig::new(arn("work"), Actor { service, source_arn, role_arn: None })
+    TargetConfig::new(arn("work"), Actor { service, source_arn, role_arn: None, grant: Default::default() })
 }
 
 fn deliver(engine: &Engine, config: RouteConfig) -> Effects {

@@ -15,10 +15,11 @@ pub use self::record::{Filter, Undelivered};
 use super::job::{Cause, Job, Parcel};
 use super::route::Route;
 use super::runner::Routes;
+use crate::access::Resource;
 use crate::buses::{Event, PutError};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
-use crate::targets::{Kind, Target};
+use crate::targets::{Deed, Kind, Target};
 
 /// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
 const PAGE_RECORDS: usize = 500;
@@ -60,7 +61,9 @@ fn explain(target: &Target, failure: &Failure) -> String {
     let remedy = match (failure.code, kind) {
         (ErrorCode::NoPermissions, _) if target.is_remote() => "Check the remote's credentials.".into(),
         (ErrorCode::NoPermissions, Kind::ApiDestination) => "Check the connection's credentials.".into(),
-        (ErrorCode::NoPermissions, _) => config.actor.remedy(kind, &config.arn),
+        (ErrorCode::NoPermissions | ErrorCode::FailedToAssumeRole, _) => {
+            config.actor.remedy(&Deed::local(kind, Resource::new(&config.arn)), failure)
+        }
         (ErrorCode::NoResource, _) => format!("Create the {kind}, or correct its address."),
         (ErrorCode::InvalidParameter | ErrorCode::InvalidJson, _) => "Correct the input or the parameters.".into(),
         (ErrorCode::ThirdAccountHopDetected | ErrorCode::ThirdRegionHopDetected, _) => {

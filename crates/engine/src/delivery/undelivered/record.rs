@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
 use super::add;
+use crate::access::{Context, Identity};
 use crate::buses::{self, Rule, Sender};
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
@@ -141,13 +142,8 @@ impl<'a> Record<'a> {
             Self::NotPut { bus_arn, parcel, .. } => {
                 let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
                 let [account, region] = ["account", "region"].map(|name| member(&event, name).unwrap_or_default());
-                let sender = Sender {
-                    account: &account,
-                    region: &region,
-                    principal_arn: None,
-                    source_arn: None,
-                    is_secure: true,
-                };
+                let root = Identity::root(wire::partition(&region), &account);
+                let sender = Sender::Client(&root, Context::INTERNAL);
                 if let Err(error) = buses::put(engine, bus_arn, &event, &sender, &mut effects) {
                     add(engine, &Self::NotPut { bus_arn, parcel, failure: error.into() }, &mut effects);
                 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use shard::{Outcome, QueueAddress, Receive, Refusal, Timestamp, Verdict};
 
 use super::{Ask, Claimed, Fate, Outage};
+use crate::access::Resource;
 use crate::driver::{CallError, RECONNECT_PAUSE, Settlement, Unavailable};
 use crate::engine::Engine;
 use crate::queues::Queue;
-use crate::targets::{Actor, Kind};
+use crate::targets::{Actor, Deed, Kind};
 
 /// What a role needs on its source queue (AWS).
 const ACTIONS: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
@@ -27,8 +28,8 @@ pub(super) async fn receive(
     let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
     let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
     for action in ACTIONS {
-        let policy = queue.attributes.policy.as_ref();
-        let allowed = reader.check_action(engine, Kind::Queue, action, arn, |request| Some(policy?.evaluate(request)));
+        let resource = Resource::with_policy(arn, queue.attributes.policy.as_ref());
+        let allowed = reader.check(engine, &Deed { action, ..Deed::local(Kind::Queue, resource) });
         allowed.map_err(|failure| Outage { reason: failure.message, pause: None })?;
     }
     reached();

@@ -25,13 +25,7 @@ pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Resul
     if request.entries.iter().map(|given| entry(caller, given).size()).sum::<usize>() >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
-    let sender = Sender {
-        account: caller.account,
-        region: caller.region,
-        principal_arn: None,
-        source_arn: None,
-        is_secure: caller.transport.is_secure(),
-    };
+    let sender = Sender::Client(caller.identity, caller.context);
     let (now, mut effects) = (caller.engine.clock.now(), Effects::with_capacity(request.entries.len()));
     let mut results = Vec::with_capacity(request.entries.len());
     for run in request.entries.chunk_by(|a, b| a.event_bus_name == b.event_bus_name) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use engine::access::Resource;
 use engine::functions::{EVENT_BYTES_MAX, Function, INVOKE_ACTION, LATEST};
 use engine::targets::REMOTE_RESULT_TIMEOUT;
 use outbound::failure::{ErrorCode, Failure};
@@ -17,7 +18,6 @@ use wire::lambda::error::{
     TOO_MANY_REQUESTS,
 };
 use wire::lambda::{InvocationRequest, InvocationResponse};
-use wire::policy::{Decision, Principal, Request};
 use wire::{Blob, Error};
 
 use super::{Caller, existing, function_arn, refuse_unsupported, unavailable};
@@ -100,18 +100,11 @@ fn check_client_context(encoded: &str) -> Result<String, Error> {
 }
 
 fn authorize(caller: &Caller, function: &Function) -> Result<(), Error> {
-    let arn = caller.principal_arn();
-    let principal = Principal::Aws { account: caller.account, arn: &arn };
-    let context = [wire::policy::secure_transport(caller.transport.is_secure())];
-    let request = Request { principal, action: INVOKE_ACTION, resource: &function.arn, context: &context };
-    if request.is_allowed(Decision::Allow, function.evaluate(&request), function.account()) {
-        return Ok(());
-    }
-    Err(ACCESS_DENIED.with(format!(
-        "User: {arn} is not authorized to perform: {INVOKE_ACTION} on resource: {} because no resource-based policy \
-         allows the {INVOKE_ACTION} action",
-        function.arn
-    )))
+    let resource = Resource::with_policy(&function.arn, Some(function));
+    caller
+        .identity
+        .check(INVOKE_ACTION, resource, &caller.context)
+        .map_err(|denied| ACCESS_DENIED.with(denied.to_string()))
 }
 
 fn trace_header<'a>(caller: &Caller<'a>) -> Option<&'a str> {

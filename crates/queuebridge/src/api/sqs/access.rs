@@ -59,7 +59,7 @@ pub fn authorize(caller: &Caller, queue: &Queue, action: &str) -> Result<(), Err
             "with an explicit deny in a resource-based policy".into()
         }
         _ if is_owner => return Ok(()),
-        Decision::Allow if SHAREABLE.contains(&action) => return Ok(()),
+        Decision::Allow | Decision::Delegated if SHAREABLE.contains(&action) => return Ok(()),
         _ => format!("because no resource-based policy allows the {action} action"),
     };
     let (user, resource) = (caller.principal_arn(), &queue.arn);

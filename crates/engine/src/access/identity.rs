@@ -1,0 +1,111 @@
+//! A principal with its own policies, as they were when it was looked up.
+
+use std::sync::Arc;
+
+use wire::policy::{Decision, Request};
+
+use super::{Author, Key, ManagedPolicy, Role, account_of};
+use crate::policy::IdentityPolicy;
+
+#[derive(Clone)]
+pub struct Identity {
+    account: String,
+    arn: String,
+    /// The ARN and the user id of a role's session.
+    session: Option<(String, String)>,
+    is_administrator: bool,
+    pub(super) rights: Rights,
+    pub(super) author: Author,
+}
+
+#[derive(Clone)]
+pub(super) enum Rights {
+    Everything,
+    Nothing,
+    Policy(Arc<IdentityPolicy>),
+    Role(Arc<Role>, Vec<Arc<ManagedPolicy>>),
+}
+
+impl Rights {
+    pub fn evaluate(&self, request: &Request) -> Decision {
+        match self {
+            Self::Everything => Decision::Allow,
+            Self::Nothing => Decision::Silent,
+            Self::Policy(policy) => policy.evaluate(request),
+            Self::Role(role, attached) => {
+                let policies = role.inline.values().chain(attached.iter().map(|policy| policy.document()));
+                policies.map(|policy| policy.evaluate(request)).max().unwrap_or_default()
+            }
+        }
+    }
+}
+
+impl Identity {
+    pub(super) fn new(arn: String, rights: Rights, author: Author) -> Self {
+        Self { account: account_of(&arn).into(), arn, session: None, is_administrator: false, rights, author }
+    }
+
+    pub fn root(partition: &str, account: &str) -> Self {
+        Self::new(format!("arn:{partition}:iam::{account}:root"), Rights::Everything, Author::Root)
+    }
+
+    pub(super) fn administrator(self) -> Self {
+        Self { is_administrator: true, ..self }
+    }
+
+    pub(super) fn of_key(Key { id, account, policy, is_administrator, .. }: &Key) -> Self {
+        if *is_administrator {
+            return Self::root("aws", account).administrator();
+        }
+        let rights = policy.clone().map_or(Rights::Everything, |policy| Rights::Policy(policy.into()));
+        Self::new(
+            format!("arn:aws:iam::{account}:user/{id}"),
+            rights,
+            Author::Key { id: id.clone(), account: account.clone() },
+        )
+    }
+
+    pub(super) fn in_session(self, arn: String, user_id: String) -> Self {
+        Self { session: Some((arn, user_id)), ..self }
+    }
+
+    pub fn account(&self) -> &str {
+        &self.account
+    }
+
+    /// The ARN by which policies know it. For a session that is the role's.
+    pub fn principal_arn(&self) -> &str {
+        &self.arn
+    }
+
+    /// The ARN by which people know it, in errors and from `GetCallerIdentity`.
+    pub fn arn(&self) -> &str {
+        self.session.as_ref().map_or(&self.arn, |(arn, _)| arn)
+    }
+
+    pub fn user_id(&self) -> &str {
+        match (&self.session, &self.author) {
+            (Some((_, id)), _) | (None, Author::Key { id, .. }) => id,
+            (None, _) => &self.account,
+        }
+    }
+
+    pub fn is_session(&self) -> bool {
+        self.session.is_some()
+    }
+
+    /// Whether it may act on the server as a whole. Without keys, every caller but a session may.
+    pub fn is_administrator(&self) -> bool {
+        self.is_administrator
+    }
+
+    /// Whether no policy of its own limits it.
+    pub fn is_unrestricted(&self) -> bool {
+        matches!(self.rights, Rights::Everything)
+    }
+
+    /// What to record with something that it sets up.
+    pub fn author(&self) -> &Author {
+        &self.author
+    }
+}

@@ -1,0 +1,169 @@
+//! Sessions of roles. Nothing is stored for one: its token says what it is, under a signature, and its secret is
+//! derived from that. It carries no rights, so it follows its role's policies and ends with the role.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use ring::hmac;
+use ring::rand::{SystemRandom, generate};
+use serde::{Deserialize, Serialize};
+use shard::Timestamp;
+
+use super::grant::ASSUME_ROLE;
+use super::{
+    Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of, unique_id,
+};
+use crate::engine::Engine;
+use crate::targets::Service;
+
+/// The longest session (AWS).
+const FUNCTION_SESSION: Duration = Duration::from_secs(12 * 3600);
+/// Makes a secret of 40 characters, as AWS's are.
+const SECRET_BYTES: usize = 30;
+
+/// Chosen once for a store, so that sessions outlive a restart and hold on every node.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SessionKey([u8; 32]);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Session {
+    access_key_id: String,
+    role_arn: String,
+    name: String,
+    grant: Grant,
+    /// Set for a function's process, which lives by the machine's time and not by a test clock.
+    function_arn: Option<String>,
+    expires_at: Timestamp,
+}
+
+pub struct SessionCredentials {
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub token: String,
+    pub expires_at: Timestamp,
+    pub arn: String,
+    pub user_id: String,
+}
+
+fn machine_time() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
+}
+
+impl Session {
+    fn arn(&self) -> String {
+        let partition = self.role_arn.split(':').nth(1).unwrap_or_default();
+        let (account, role) = (account_of(&self.role_arn), Role::name_in(&self.role_arn));
+        format!("arn:{partition}:sts::{account}:assumed-role/{role}/{}", self.name)
+    }
+
+    fn user_id(&self) -> String {
+        format!("{}:{}", self.grant.role_id.as_deref().unwrap_or(account_of(&self.role_arn)), self.name)
+    }
+}
+
+impl SessionKey {
+    pub fn random() -> Self {
+        Self(generate(&SystemRandom::new()).expect("the system provides random bytes").expose())
+    }
+
+    /// Each purpose has a key of its own, so that a token tells nothing of its secret.
+    fn key_for(&self, purpose: &str) -> hmac::Key {
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), purpose.as_bytes());
+        hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref())
+    }
+
+    fn secret(&self, claims: &[u8]) -> String {
+        BASE64.encode(&hmac::sign(&self.key_for("secret"), claims).as_ref()[..SECRET_BYTES])
+    }
+
+    fn issue(&self, session: Session) -> SessionCredentials {
+        let claims = serde_json::to_vec(&session).expect("a session has string keys");
+        let signature = hmac::sign(&self.key_for("token"), &claims);
+        SessionCredentials {
+            secret_access_key: self.secret(&claims),
+            token: format!("{}.{}", BASE64.encode(&claims), BASE64.encode(signature)),
+            expires_at: session.expires_at,
+            arn: session.arn(),
+            user_id: session.user_id(),
+            access_key_id: session.access_key_id,
+        }
+    }
+
+    /// The session and its secret. Nothing of a token is parsed before its signature is verified.
+    pub(super) fn open(&self, access_key_id: &str, token: &str) -> Option<(Session, String)> {
+        let (claims, signature) = token.split_once('.')?;
+        let claims = BASE64.decode(claims).ok()?;
+        hmac::verify(&self.key_for("token"), &claims, &BASE64.decode(signature).ok()?).ok()?;
+        let session = serde_json::from_slice::<Session>(&claims).ok()?;
+        (session.access_key_id == access_key_id).then(|| (session, self.secret(&claims)))
+    }
+}
+
+impl Engine {
+    /// A role that was never created lends the caller its name and no rights.
+    pub fn assume_role(
+        &self,
+        caller: &Identity,
+        role_arn: &str,
+        name: &str,
+        duration: Duration,
+        context: &Context,
+    ) -> Result<SessionCredentials, Denied> {
+        let role = self.role(role_arn);
+        match &role {
+            Some(role) => {
+                caller.check_trusted(ASSUME_ROLE, Resource::with_policy(role_arn, Some(&role.trust)), context)?
+            }
+            None if self.role_was_deleted(role_arn) => {
+                return Err(caller.denied(ASSUME_ROLE, role_arn, Reason::ResourceIsSilent));
+            }
+            None if self.access.has_keys() => caller.check(ASSUME_ROLE, Resource::new(role_arn), context)?,
+            None => caller.check_own_policies(ASSUME_ROLE, role_arn, context)?,
+        }
+        Ok(self.access.session_key.issue(Session {
+            access_key_id: unique_id("ASIA"),
+            role_arn: role_arn.into(),
+            name: name.into(),
+            grant: Grant { author: caller.author.clone(), role_id: role.map(|role| role.id.clone()) },
+            function_arn: None,
+            expires_at: self.clock.now() + duration,
+        }))
+    }
+
+    /// Credentials for one process of a function, and how long they last.
+    pub fn function_session(&self, arn: &str, role_arn: &str, grant: &Grant) -> (SessionCredentials, Duration) {
+        let session = Session {
+            access_key_id: unique_id("ASIA"),
+            role_arn: role_arn.into(),
+            name: arn.rsplit(':').next().unwrap_or_default().into(),
+            grant: grant.clone(),
+            function_arn: Some(arn.into()),
+            expires_at: machine_time() + FUNCTION_SESSION,
+        };
+        (self.access.session_key.issue(session), FUNCTION_SESSION)
+    }
+
+    pub(super) fn resume_session(&self, (session, secret): (Session, String)) -> Result<Credential, Unidentified> {
+        let Session { role_arn, grant, function_arn, .. } = &session;
+        if session.expires_at <= function_arn.as_ref().map_or_else(|| self.clock.now(), |_| machine_time()) {
+            return Err(Unidentified::ExpiredToken);
+        }
+        let identity = match (function_arn, self.role(role_arn)) {
+            // What the operator gives its function is not changed by creating a role of that name.
+            (Some(arn), _) if matches!(&grant.author, Author::Function { arn: author } if author == arn) => {
+                self.author(&grant.author, role_arn).ok()
+            }
+            (Some(arn), _) => self.assume(Service::Lambda, arn, role_arn, grant).ok(),
+            (None, Some(role)) => (grant.role_id.as_ref() == Some(&role.id)).then(|| self.identity_of(role).into()),
+            (None, None) if self.role_was_deleted(role_arn) => None,
+            (None, None) => self.author(&grant.author, role_arn).ok(),
+        };
+        let identity = Arc::unwrap_or_clone(identity.ok_or(Unidentified::InvalidToken)?);
+        Ok(Credential {
+            identity: identity.in_session(session.arn(), session.user_id()).into(),
+            secret: Some(secret.into()),
+        })
+    }
+}
