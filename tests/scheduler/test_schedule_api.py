@@ -91,6 +91,12 @@ def test_a_repeated_client_token_succeeds_and_changes_nothing(world):
         world.scheduler.delete_schedule(Name="once", ClientToken="d")
 
 
+def test_a_repeated_create_does_not_bring_back_a_schedule_that_deleted_itself(world):
+    for token, firings in [("a", 1), ("a", 0), ("b", 1)]:
+        world.create("once", "at(2001-01-01T00:00:00)", ClientToken=token, ActionAfterCompletion="DELETE")
+        assert (len(world.fired()), world.names()) == (firings, [])
+
+
 def test_of_simultaneous_creates_of_one_name_exactly_one_wins(world):
     def create(number):
         try:

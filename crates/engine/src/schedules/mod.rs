@@ -8,6 +8,7 @@ mod execution;
 mod firing;
 mod group;
 mod invocation;
+mod recent;
 mod rule;
 mod schedule;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use self::execution::Execution;
 pub(crate) use self::firing::run;
 pub use self::group::{DEFAULT_GROUP, Group};
 pub use self::invocation::{check_target, retry_policy};
+pub use self::recent::RecentRequests;
 pub(crate) use self::rule::RuleTimer;
 pub use self::rule::time_rule;
 pub use self::schedule::{Schedule, ScheduleSettings};
@@ -39,6 +41,8 @@ pub(crate) const LANE_KIND: &str = "schedule";
 pub(crate) struct Schedules {
     arming: arming::Backlog,
     writes: writes::Backlog,
+    /// Creates and updates of schedules that have since deleted themselves.
+    completed: RecentRequests,
 }
 
 /// Whose timer a task belongs to, by name in the catalog. The task's id is the timer's.

@@ -86,6 +86,11 @@ impl Batch<'_> {
         let new = match (write, old) {
             (Write::Create { fingerprint: same @ Some(_), .. }, Some(old)) if old.created_by == same => return Ok(()),
             (Write::Update { fingerprint: same @ Some(_), .. }, Some(old)) if old.updated_by == same => return Ok(()),
+            (Write::Create { fingerprint: Some(same), .. } | Write::Update { fingerprint: Some(same), .. }, None)
+                if self.engine.schedules.completed.contains(&arn, same) =>
+            {
+                return Ok(());
+            }
             (Write::Create { .. }, Some(_)) => {
                 return Err(CONFLICT.with(format!("Schedule {} already exists.", schedule::names(&arn).1)));
             }
