@@ -13,6 +13,7 @@ use super::replays::{self, Replay, State};
 use super::retention::DAY;
 use crate::buses::fan_out::{self, Audience};
 use crate::buses::{Bus, Event};
+use crate::delivery::set_aside;
 use crate::driver::{DueLane, Effects, Taken, Unavailable};
 use crate::engine::Engine;
 
@@ -49,10 +50,18 @@ pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane) {
 }
 
 async fn step(engine: &Engine, taken: Taken) -> Result<(), Unavailable> {
-    let Task::Continue { arn, mut from } = shard::decode(&taken.payload).map_err(Unavailable::damaged)?;
+    let Task::Continue { arn, mut from } = match shard::decode(&taken.payload) {
+        Ok(task) => task,
+        Err(error) => return set_aside(engine, taken, &error.to_string()).commit().await.map(drop),
+    };
     let _turn = engine.archives.replays.lock().await;
-    let replay = replays::find(engine, &arn).await?;
-    let mut replay = replay.ok_or_else(|| Unavailable::damaged(format!("the record of {arn} is missing")))?;
+    // If the store is at fault, setting the task aside fails too.
+    let Ok(Some(mut replay)) = replays::find(engine, &arn).await else {
+        return set_aside(engine, taken, &format!("the record of {arn} is missing or damaged"))
+            .commit()
+            .await
+            .map(drop);
+    };
     let (now, mut effects) = (engine.clock.now(), Effects::new());
     if replay.ended_at.is_some() {
         let settlement = match engine.clock.retention_resumes() {

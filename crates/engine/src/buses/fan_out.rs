@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use shard::{Effect, Lane};
 
 use super::{Event, Rule};
-use crate::delivery::Parcel;
+use crate::delivery::{Parcel, set_aside};
 use crate::driver::{DueLane, Effects};
 use crate::engine::Engine;
 
@@ -85,7 +85,7 @@ pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane) {
         match resume(&engine, &task.payload) {
             // A commit that fails leaves the task in place.
             Ok(effects) => _ = task.finish(effects).commit().await,
-            Err(error) => return tracing::error!("events for the rules of {:?} stay stored: {error}", lane.lane),
+            Err(error) => _ = set_aside(&engine, task, &error.to_string()).commit().await,
         }
     }
 }

@@ -41,7 +41,7 @@ pub(crate) use self::job::LANE_KIND;
 pub use self::job::Parcel;
 pub use self::retry::{Exhausted, RetryPolicy};
 pub use self::route::{Input, Route, RouteConfig};
-pub(crate) use self::runner::run;
+pub(crate) use self::runner::{run, set_aside};
 #[cfg(doc)]
 use crate::engine::Engine;
 use crate::settings::Limits;

@@ -76,10 +76,11 @@ fn sift(engine: &Engine, routes: &mut Routes, tasks: Vec<Taken>) -> Vec<Due> {
     due
 }
 
-pub(super) fn set_aside(engine: &Engine, task: Taken, reason: &str) -> Settlement {
+/// Keeps a task that cannot be read from holding up its lane.
+pub(crate) fn set_aside(engine: &Engine, task: Taken, reason: &str) -> Settlement {
     let (now, payload) = (engine.clock.now(), task.payload.clone());
     if engine.deliveries.is_first_of_kind(reason, now) {
-        tracing::error!("a stored delivery cannot be read, and is kept: {reason}");
+        tracing::error!("stored work cannot be read, and is kept: {reason}");
     }
     task.postpone(now + UNREADABLE_PAUSE, payload, Effects::new())
 }
@@ -103,5 +104,19 @@ impl Routes {
         let route = Arc::new(compile(stored)?);
         self.0.insert(stored.to_vec(), route.clone());
         Ok(route)
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_task_that_cannot_be_read_is_kept_and_holds_up_no_other() {
+    let engine = Engine::start(crate::Settings::for_tests(store::Location::Memory)).await.unwrap();
+    let (home, due) = (engine.home_shard(), engine.clock.now());
+    for kind in [super::LANE_KIND, crate::buses::fan_out::LANE_KIND, crate::archives::playback::LANE_KIND] {
+        let lane = shard::Lane::Work { kind: kind.into(), name: "".into() };
+        let damaged = || shard::Effect::Schedule { lane: lane.clone(), due, id: None, payload: "damaged".into() };
+        home.apply(vec![(home.id(), damaged()), (home.id(), damaged())]).await.unwrap();
+        engine.advance_clock(Duration::ZERO).await;
+        let later = shard::TaskKey::at(due + UNREADABLE_PAUSE)..shard::TaskKey::MAX;
+        assert_eq!(home.browse(lane, later, 10).await.unwrap().0.len(), 2, "{kind}");
     }
 }
