@@ -152,3 +152,11 @@ def test_text_from_outside_cannot_drive_the_terminal(server, endpoint):
     table = command(server, "list")
     assert len(table.splitlines()) == 3 and "INVALID_PARAMETER" in table
     assert not set("\x1b\x9b\u202e\r") & set(table + command(server, "list", "--json") + server.log)
+
+
+def test_a_redrive_too_large_for_one_commit_sends_each_event_once(server):
+    put(server, bus="late", count=250)
+    server.events.create_event_bus(Name="late")
+    url, work = queue(server, "work", "late/orders")
+    add_rule(server, *[{"Arn": work, "Input": json.dumps("x" * 8000)}] * 5, bus="late")
+    assert (redrive(server), depth(server.sqs, url), undelivered(server)) == (250, 1250, [])

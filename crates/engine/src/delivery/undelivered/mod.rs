@@ -16,7 +16,7 @@ use super::job::{Cause, Job, Parcel};
 use super::route::Route;
 use super::runner::Routes;
 use crate::access::Resource;
-use crate::buses::{Event, PutError};
+use crate::buses::{Event, PutError, fan_out};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
 use crate::targets::{Deed, Kind, Target};
@@ -138,10 +138,17 @@ pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -
     let (tasks, next) = engine.home_shard().take_range(&lane(), range.clone(), PAGE_RECORDS).await?;
     let mut done = Redriven { next: next.map(|next| Cursor(next..range.end)), ..Redriven::default() };
     let (mut routes, mut settlements, list) = (Routes::default(), Vec::new(), lane());
+    let mut bytes = 0;
     for task in tasks {
+        // A small event for a bus can have many copies.
+        if bytes >= fan_out::COMMIT_BYTES_MAX {
+            done.next = Some(Cursor(task.key..range.end));
+            break;
+        }
         let record = Record::read(&task.payload, task.key.due).filter(|(_, event)| filter.admits(event));
         let Some(effects) = record.and_then(|(record, _)| record.resend(engine, &mut routes)) else { continue };
         let is_listed = |(_, effect): &(_, Effect)| matches!(effect, Effect::Schedule { lane, .. } if *lane == list);
+        bytes += fan_out::weight(&effects);
         done.redriven += 1;
         done.returned += u64::from(effects.iter().any(is_listed));
         settlements.push(task.finish(effects));
