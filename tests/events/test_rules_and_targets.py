@@ -76,6 +76,8 @@ def test_one_bad_target_fails_the_whole_call(server):
         ({"Arn": f"arn:aws:ecs:{REGION}:{ACCOUNT}:cluster/c"}, "does not support"),
         ({"BatchParameters": {"JobDefinition": "d", "JobName": "n"}}, "BatchParameters"),
         ({"HttpParameters": {"PathParameterValues": ["a"]}}, "HttpParameters"),
+        ({"Arn": f"{QUEUE}.fifo"}, "SqsParameters must be specified for target: b."),
+        ({"Arn": f"{QUEUE}.fifo", "SqsParameters": {}}, "SqsParameters must be specified for target: b."),
         ({"Arn": bus_arn("other"), "Input": "{}"}, "not supported"),
         ({"Arn": bus_arn(account="222222222222")}, "RoleArn"),
         ({"DeadLetterConfig": {"Arn": f"{QUEUE}.fifo"}}, "standard"),
@@ -118,6 +120,7 @@ def test_quotas_can_be_changed(start_server):
     ("settings", "body"),
     [
         ({"Input": '{"job":"sweep"}'}, '{"job":"sweep"}'),
+        ({"InputPath": "$.detail.absent"}, "{}"),
         ({"InputPath": "$.detail.name"}, r'"a \"b\""'),
         (
             {

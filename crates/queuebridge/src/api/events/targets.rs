@@ -84,8 +84,12 @@ fn check_input(target: &Target, kind: Kind) -> Result<(), Error> {
     Err(VALIDATION.with(problem))
 }
 
-/// Refuses parameters that the target would never read.
+/// Refuses parameters that the target would never read, and the lack of one without which it would take nothing.
 fn check_parameters(target: &Target, kind: Kind) -> Result<(), Error> {
+    let group = target.sqs_parameters.as_ref().and_then(|sqs| sqs.message_group_id.as_deref());
+    if kind == Kind::Queue && target.arn.ends_with(".fifo") && group.is_none_or(str::is_empty) {
+        return Err(VALIDATION.with(format!("Parameter(s) SqsParameters must be specified for target: {}.", target.id)));
+    }
     let misplaced = [
         ("SqsParameters", target.sqs_parameters.is_some() && kind != Kind::Queue),
         ("HttpParameters", target.http_parameters.is_some() && kind != Kind::ApiDestination),
