@@ -131,6 +131,23 @@ def test_the_queue_needs_a_policy_that_names_the_rule_whatever_the_role(server, 
     assert (event_ids(receive(sqs, dead)), depth(sqs, dead)) == (ids, 1)
 
 
+def test_the_documented_statement_admits_the_rule_and_a_consumer_drains_the_queue(server):
+    dead, dead_arn = queue(server, "dead")
+    statement = {
+        "Sid": "Dead-letter queue permissions",
+        "Effect": "Allow",
+        "Principal": {"Service": "events.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Resource": dead_arn,
+        "Condition": {"ArnEquals": {"aws:SourceArn": rule_arn()}},
+    }
+    server.sqs.set_queue_attributes(QueueUrl=dead, Attributes={"Policy": json.dumps({"Statement": [statement]})})
+    add_rule(server, MISSING | {"DeadLetterConfig": {"Arn": dead_arn}})
+    ids = put(server, count=15)
+    assert event_ids(receive(server.sqs, dead, 15, delete=True, VisibilityTimeout=600)) == sorted(ids)
+    assert (depth(server.sqs, dead), undelivered(server)) == (0, [])
+
+
 def test_a_withdrawn_permission_holds_for_the_next_event(server):
     url, work = queue(server, "work", "orders")
     add_rule(server, {"Arn": work})

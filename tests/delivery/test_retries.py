@@ -83,6 +83,14 @@ def test_by_default_an_event_is_too_old_after_24_hours(server, endpoint):
     assert (letter["ERROR_CODE"], len(endpoint.requests())) == ("THROTTLING", 3)
 
 
+def test_age_counts_from_arrival_whatever_the_events_time(server, endpoint):
+    endpoint.script("/", 503, 200)
+    add_rule(server, destination(server, endpoint.url()) | retries(age=60))
+    server.events.put_events(Entries=[{"Source": "orders", "DetailType": "old", "Detail": "{}", "Time": "2001-01-01"}])
+    server.advance(60)
+    assert (len(endpoint.requests()), undelivered(server)) == (2, [])
+
+
 def test_each_target_has_its_own_policy(server, endpoint):
     dead, to_dead = dead_letter_queue(server)
     policies = {"none": retries(0), "three": retries(3), "minute": retries(age=60)}

@@ -61,6 +61,15 @@ def test_bus_settings_that_would_have_no_effect_are_refused(server, settings, re
     assert reason in refusal(server.events.create_event_bus, Name="shop", **settings)
 
 
+def test_a_buss_dead_letter_queue_must_be_standard_and_in_its_region_and_need_not_exist(server):
+    events, queue = server.events, f"arn:aws:sqs:{REGION}:{ACCOUNT}:dead"
+    for wrong in (f"{queue}.fifo", queue.replace(REGION, "eu-west-1")):
+        for call, name in [(events.create_event_bus, "shop"), (events.update_event_bus, "default")]:
+            assert refusal(call, Name=name, DeadLetterConfig={"Arn": wrong}).startswith("ValidationException")
+    events.update_event_bus(DeadLetterConfig={"Arn": queue})
+    assert events.describe_event_bus()["DeadLetterConfig"] == {"Arn": queue}
+
+
 def test_partner_sources_and_global_endpoints_are_refused(server):
     assert "does not implement" in refusal(server.events.list_event_sources)
     assert "does not implement" in refusal(server.events.list_endpoints)

@@ -68,3 +68,30 @@ async fn sweep(engine: &Arc<Engine>, now: Timestamp) -> Result<(), Unavailable> 
     }
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_expires_just_after_the_clock_has_jumped() {
+    let engine = Engine::start(crate::Settings::for_tests(store::Location::Memory)).await.unwrap();
+    // The only sweeps are this test's.
+    engine.drain().await;
+    let (start, mut edit, mut effects) = (engine.clock.now(), engine.edit().await.unwrap(), Vec::new());
+    let archive = edit.put(Archive {
+        arn: "archive/a".into(),
+        serial: 1,
+        bus_arn: String::new(),
+        description: None,
+        pattern: None,
+        retention_days: 1,
+        created_at: start,
+    });
+    edit.commit().await.unwrap();
+    Log(archive.serial).append(&engine, &crate::buses::Event::parse("{}", start).unwrap(), &mut effects);
+    engine.apply(effects).await.unwrap();
+
+    engine.clock.raise_to(start + 2 * DAY);
+    engine.clock.resume_from(start);
+    for (now, kept) in [(engine.clock.now(), 1), (engine.clock.retention_resumes(), 0)] {
+        sweep(&engine, now).await.unwrap();
+        assert_eq!(archive.size(&engine).await.unwrap().tasks, kept);
+    }
+}
