@@ -225,3 +225,21 @@ def test_a_log_group_is_lines_of_json_in_the_servers_log(server):
     line = wait_until(lambda: next((line for line in server.log.splitlines() if "logGroup" in line), None))
     entry = json.loads(line[line.index("{") :])
     assert (entry["logGroup"], entry["message"]) == ("/audit", "one\ntwo")
+
+
+def test_a_targets_parameters_are_limited_in_number_and_size(server, endpoint):
+    target, headers = destination(server, endpoint.url()), {f"X-{number}": "$.detail" for number in range(100)}
+    with refused("ValidationException"):
+        add_rule(server, target | {"HttpParameters": {"HeaderParameters": headers | {"X-More": "a"}}})
+    add_rule(server, target | {"HttpParameters": {"HeaderParameters": headers}})
+    put(server, {"text": "x" * 100_000})
+    assert (await_undelivered(server)[0]["error_code"], endpoint.requests()) == ("INVALID_PARAMETER", [])
+
+
+def test_connections_and_destinations_have_quotas(start_server, endpoint):
+    server = start_server(config="[limits]\nevent_connections = 2\napi_destinations = 1")
+    destination(server, endpoint.url(), "a")
+    for name in ("b", "c"):
+        with refused("LimitExceededException"):
+            destination(server, endpoint.url(), name)
+    assert [connection["Name"] for connection in server.events.list_connections()["Connections"]] == ["a", "b"]

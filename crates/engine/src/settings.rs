@@ -102,6 +102,10 @@ pub struct Limits {
     pub rules_per_bus: usize,
     pub targets_per_rule: usize,
     pub event_bus_policy_chars: usize,
+    /// EventBridge connections of an account in a region (ours).
+    pub event_connections: usize,
+    /// API destinations of an account in a region (ours).
+    pub api_destinations: usize,
     /// Archives of an account in a region (ours).
     pub archives: usize,
     /// Replays of an account in a region that are starting or running.
@@ -126,7 +130,7 @@ pub struct Limits {
     pub destination_timeout_seconds: NonZeroU32,
     /// Calls that rules may have under way to one target (ours).
     pub calls_per_target: NonZeroUsize,
-    /// The same for all targets together (ours). Each target may always have one.
+    /// The same for all targets together (ours). Each may always have an equal part of half of them.
     pub calls: NonZeroUsize,
 }
 
@@ -151,6 +155,8 @@ impl Default for Limits {
             rules_per_bus: 100_000,
             targets_per_rule: 5,
             event_bus_policy_chars: 10_240,
+            event_connections: 10_000,
+            api_destinations: 10_000,
             archives: 10_000,
             active_replays: 10,
             replay_start_seconds: 3,

@@ -1,7 +1,8 @@
 //! Limits the calls under way, for each target and for the node.
 //!
-//! A target may have no more calls than the node has left over, so slow targets always leave room for the others.
-//! One call is always allowed.
+//! A target may have as many calls as the node has left over, so a few slow targets leave room for the others. Many
+//! would use it up, and a call cannot be taken back. So a target may always have an equal part of half the total, and
+//! at least one call. The total is then exceeded until the calls of those who hold more have ended.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -58,9 +59,11 @@ impl Budget {
         wanted: usize,
     ) -> Result<Permits, impl Future<Output = ()> + use<>> {
         let state = &mut *self.state.lock();
+        let targets = state.targets.len() + usize::from(!state.targets.contains_key(target));
         let share = state.targets.entry(target.clone()).or_default();
-        let fair = self.total.saturating_sub(state.used + share.used) / 2;
-        let count = wanted.min(fair).min(self.per_target.saturating_sub(share.used)).max(usize::from(share.used == 0));
+        let spare = self.total.saturating_sub(state.used + share.used) / 2;
+        let assured = (self.total / 2 / targets).max(1).saturating_sub(share.used);
+        let count = wanted.min(spare.max(assured)).min(self.per_target.saturating_sub(share.used));
         if count == 0 {
             return Err(share.freed.clone().notified_owned());
         }
@@ -118,10 +121,22 @@ mod tests {
         let budget = Budget::new(128, 512);
         let slow: Vec<_> = (0..12).map(|number| grab(&budget, &number.to_string())).collect();
         let counts: Vec<_> = slow.iter().map(|permits| count(permits)).collect();
-        assert_eq!(counts, [128, 128, 128, 64, 32, 16, 8, 4, 2, 1, 1, 1]);
+        assert_eq!(counts, [128, 128, 128, 64, 51, 42, 36, 32, 28, 25, 23, 21]);
         drop(slow);
         assert!(budget.state.lock().targets.is_empty());
         assert_eq!(count(&grab(&budget, "0")), 128);
+    }
+
+    #[test]
+    fn many_slow_targets_come_back_under_the_total_as_their_calls_end() {
+        let budget = Budget::new(128, 512);
+        let mut slow: Vec<_> = (0..40).map(|number| grab(&budget, &number.to_string())).collect();
+        for (number, permits) in slow.iter_mut().enumerate() {
+            permits.clear();
+            *permits = grab(&budget, &number.to_string());
+        }
+        assert!(budget.state.lock().used <= 512);
+        assert!(slow.iter().all(|permits| count(permits) >= 6));
     }
 
     #[test]

@@ -77,6 +77,7 @@ impl Target {
     /// Whether this fails does not depend on the server's settings, so what was accepted once compiles after a restart.
     pub fn new(engine: &Engine, config: TargetConfig) -> Result<Self, InvalidTarget> {
         let (arn, kind) = Kind::parse(&config.arn)?;
+        config.parameters.check_counts()?;
         Ok(Self {
             remote: kind.remote(engine, &config.arn).cloned(),
             parameters: config.parameters.compile(),

@@ -1,11 +1,18 @@
 //! A target's parameters. A value that is wholly a path is read from each event.
 
+use std::cell::Cell;
+
 use outbound::failure::Failure;
 use pattern::{Path, Value};
 use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
-use super::invalid;
+use super::{InvalidTarget, invalid};
+
+/// Path values, headers and query parameters of one target, each (ours; it is AWS's limit for a connection's).
+const HTTP_VALUES_MAX: usize = 100;
+/// The values of one call's parameters together (ours). No kind of target takes as much.
+const VALUE_BYTES_MAX: usize = 1 << 20;
 
 /// Each kind of target reads the members that name it. A path that finds nothing leaves an optional value out, and
 /// makes a listed one empty.
@@ -63,6 +70,24 @@ impl<T> Parameters<T> {
 }
 
 impl Parameters {
+    pub(super) fn check_counts(&self) -> Result<(), InvalidTarget> {
+        if self.path_values.len().max(self.headers.len()).max(self.query.len()) > HTTP_VALUES_MAX {
+            let kinds = "path values, headers and query parameters";
+            return Err(InvalidTarget(format!("HttpParameters can have at most {HTTP_VALUES_MAX} each of {kinds}.")));
+        }
+        Ok(())
+    }
+
+    /// Fails for all that [`resolve`](Parameters::resolve) left unfinished.
+    pub(super) fn check_size(&self) -> Result<(), Failure> {
+        let bytes = Cell::new(0);
+        self.map(|value| Some(bytes.replace(bytes.get() + value.len())));
+        if bytes.get() > VALUE_BYTES_MAX {
+            return Err(invalid(format!("The target's parameters have more than {VALUE_BYTES_MAX} bytes.")));
+        }
+        Ok(())
+    }
+
     pub(super) fn compile(&self) -> Parameters<Dynamic> {
         self.map(|text| Some(Dynamic { text: text.clone(), path: Path::parse(text).ok() }))
     }
@@ -78,15 +103,22 @@ impl Parameters {
 }
 
 impl Parameters<Dynamic> {
+    /// Each path can copy the whole event, so none is read once the values are too large to be sent.
     pub(super) fn resolve(&self, event: Option<Value<'_>>) -> Parameters {
+        let bytes = Cell::new(0);
         self.map(|value| match value.path.as_ref().zip(event) {
-            Some((path, event)) => path.select(event).map(|found| found.to_text().into_owned()),
+            Some(_) if bytes.get() > VALUE_BYTES_MAX => None,
+            Some((path, event)) => {
+                let text = path.select(event)?.to_text().into_owned();
+                bytes.set(bytes.get() + text.len());
+                Some(text)
+            }
             None => Some(value.text.clone()),
         })
     }
 
     pub(super) fn reads(&self, name: &str) -> bool {
-        let reads = std::cell::Cell::new(false);
+        let reads = Cell::new(false);
         self.map(|value| value.path.as_ref().map(|path| reads.set(reads.get() || path.reads(name))));
         reads.get()
     }
@@ -109,4 +141,13 @@ fn only_a_whole_path_is_dynamic() {
     assert_eq!(resolved.timestamp(), Ok(Some(Timestamp(2000))));
     assert_eq!(compiled.resolve(None), written);
     assert!(compiled.reads("detail") && !compiled.reads("body"));
+}
+
+#[test]
+fn paths_stop_copying_an_event_once_their_values_are_too_large() {
+    let written = Parameters { path_values: vec!["$".to_owned(); HTTP_VALUES_MAX], ..Parameters::default() };
+    let text = "x".repeat(VALUE_BYTES_MAX / 2);
+    let resolved = written.compile().resolve(Some(pattern::Document::string(&text).root()));
+    assert_eq!(resolved.path_values.concat().len(), 3 * text.len());
+    assert!(written.check_size().is_ok() && resolved.check_size().is_err());
 }

@@ -37,9 +37,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateArchiveRequest) -> Resul
     if find(caller, &name).is_ok() {
         return Err(RESOURCE_ALREADY_EXISTS.with(format!("Archive {name} already exists.")));
     }
-    if engine.catalog.scan::<Archive, _>(&arn(caller, ""), None, |all| all.count()) >= engine.settings.limits.archives {
-        return Err(scope::limit_exceeded());
-    }
+    scope::check_quota::<Archive>(caller, &arn(caller, ""), engine.settings.limits.archives)?;
     let archive = Archive {
         arn: arn(caller, &name),
         serial: edit.next_id(),

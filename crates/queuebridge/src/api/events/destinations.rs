@@ -58,6 +58,8 @@ pub async fn create(
     if caller.engine.api_destination(&arn).is_some() {
         return Err(RESOURCE_ALREADY_EXISTS.with(format!("An api-destination '{}' already exists.", request.name)));
     }
+    let limit = caller.engine.settings.limits.api_destinations;
+    scope::check_quota::<ApiDestination>(caller, &arn_without_id(caller, ""), limit)?;
     let destination = edit.put(ApiDestination {
         arn: format!("{arn}/{}", Uuid::new_v4()),
         name: request.name,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use engine::Definition;
 use engine::buses::{Bus, BusArn, DEFAULT_BUS, EventPattern, Rule};
 use wire::Error;
 use wire::error::common::VALIDATION;
@@ -27,6 +28,12 @@ pub fn invalid(parameter: &str, reason: impl std::fmt::Display) -> Error {
 
 pub fn limit_exceeded() -> Error {
     LIMIT_EXCEEDED.with("The requested resource exceeds the maximum number allowed.")
+}
+
+/// Refuses one more definition whose name starts with `prefix` if there are `limit` already.
+pub fn check_quota<T: Definition>(caller: &Caller, prefix: &str, limit: usize) -> Result<(), Error> {
+    let count = caller.engine.catalog.scan::<T, _>(prefix, None, |all| all.count());
+    (count < limit).then_some(()).ok_or_else(limit_exceeded)
 }
 
 /// An empty text stands for none, as tools send it to clear a setting.

@@ -76,6 +76,8 @@ pub async fn create(caller: &Caller<'_>, request: CreateConnectionRequest) -> Re
     if caller.engine.connection(connection.name()).is_some() {
         return Err(RESOURCE_ALREADY_EXISTS.with(format!("Connection {} already exists.", connection.name)));
     }
+    let limit = caller.engine.settings.limits.event_connections;
+    scope::check_quota::<Connection>(caller, &arn_without_id(caller, ""), limit)?;
     let connection = edit.put(connection);
     edit.commit().await?;
     Ok(CreateConnectionResponse {
