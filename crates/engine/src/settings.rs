@@ -46,6 +46,7 @@ impl Settings {
             callback_url: String::new(),
             queue_url_domain: None,
             policies: Policies::Enforce,
+            keys: Keys::default(),
             addresses: AddressPolicy::default(),
             private_roots: PrivateRoots::default(),
             limits: Limits::default(),
