@@ -155,7 +155,9 @@ impl Responder {
                 json!({ "Error": error, "RequestId": self.request_id }).to_string()
             }
         };
-        let mut response = self.response(kind.status, body.into());
+        // EventBridge refuses a caller with the same status as a bad request.
+        let status = if (self.service, kind.status) == (Service::Events, 403) { 400 } else { kind.status };
+        let mut response = self.response(status, body.into());
         match (self.protocol, self.service) {
             // SDKs choose the exception class from the shape, and show this code.
             (Protocol::Json, Service::Sqs) => {

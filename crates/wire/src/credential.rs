@@ -19,8 +19,7 @@ impl<'a> Credential<'a> {
     /// Reads the `Authorization` header, or else a presigned URL. A malformed credential counts as none.
     pub fn of(parts: &'a Parts) -> Option<Self> {
         if let Some(header) = parts.headers.get(AUTHORIZATION) {
-            let fields = header.to_str().ok()?.strip_prefix("AWS4-HMAC-SHA256 ")?;
-            let scope = fields.split([',', ' ']).find_map(|field| field.strip_prefix("Credential="))?;
+            let scope = fields(header.to_str().ok()?)?.find_map(|field| field.strip_prefix("Credential="))?;
             return Self::parse(scope, Cow::Borrowed);
         }
         let mut parameters = form::pairs(parts.uri.query()?.as_bytes()).map_while(Result::ok);
@@ -29,7 +28,7 @@ impl<'a> Credential<'a> {
     }
 
     /// Parses `KEY/DATE/REGION/SERVICE/aws4_request`.
-    fn parse<'s>(scope: &'s str, keep: impl Fn(&'s str) -> Cow<'a, str>) -> Option<Self> {
+    pub(crate) fn parse<'s>(scope: &'s str, keep: impl Fn(&'s str) -> Cow<'a, str>) -> Option<Self> {
         let mut fields = scope.strip_suffix("/aws4_request")?.rsplitn(4, '/');
         let (signing_name, region, _date, key) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
         // The region goes into ARNs and stored keys, so it must be a host label, as SDKs require too.
@@ -40,6 +39,13 @@ impl<'a> Credential<'a> {
             signing_name: keep(signing_name),
         })
     }
+}
+
+pub(crate) const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+
+/// The `NAME=VALUE` fields of an `Authorization` header, if it is SigV4's.
+pub(crate) fn fields(header: &str) -> Option<impl Iterator<Item = &str>> {
+    Some(header.strip_prefix(ALGORITHM)?.strip_prefix(' ')?.split(',').flat_map(str::split_ascii_whitespace))
 }
 
 /// DNS's limit.

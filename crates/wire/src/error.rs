@@ -80,16 +80,25 @@ pub mod common {
     use super::ErrorKind;
 
     pub const ACCESS_DENIED: ErrorKind = ErrorKind::new("AccessDeniedException", 403).in_query("AccessDenied");
+    pub const EXPIRED_TOKEN: ErrorKind = ErrorKind::new("ExpiredTokenException", 403).in_query("ExpiredToken");
+    pub const INCOMPLETE_SIGNATURE: ErrorKind =
+        ErrorKind::new("IncompleteSignatureException", 400).in_query("IncompleteSignature");
     pub const INTERNAL_FAILURE: ErrorKind = ErrorKind::new("InternalFailure", 500);
     pub const INVALID_ACTION: ErrorKind = ErrorKind::new("InvalidAction", 400);
     pub const INVALID_PARAMETER_VALUE: ErrorKind =
         ErrorKind::new("InvalidParameterValueException", 400).in_query("InvalidParameterValue");
+    pub const INVALID_SIGNATURE: ErrorKind =
+        ErrorKind::new("InvalidSignatureException", 403).in_query("SignatureDoesNotMatch");
     pub const MALFORMED_QUERY_STRING: ErrorKind = ErrorKind::new("MalformedQueryString", 400);
+    pub const MISSING_AUTHENTICATION_TOKEN: ErrorKind =
+        ErrorKind::new("MissingAuthenticationTokenException", 403).in_query("MissingAuthenticationToken");
     pub const MISSING_PARAMETER: ErrorKind =
         ErrorKind::new("MissingRequiredParameterException", 400).in_query("MissingParameter");
     pub const SERIALIZATION: ErrorKind = ErrorKind::new("SerializationException", 400).in_query("MalformedInput");
     pub const SERVICE_UNAVAILABLE: ErrorKind = ErrorKind::new("ServiceUnavailable", 503);
     pub const UNKNOWN_OPERATION: ErrorKind = ErrorKind::new("UnknownOperationException", 400);
+    pub const UNRECOGNIZED_CLIENT: ErrorKind =
+        ErrorKind::new("UnrecognizedClientException", 403).in_query("InvalidClientTokenId");
     pub const UNSUPPORTED_OPERATION: ErrorKind = ErrorKind::new("UnsupportedOperation", 400);
     pub const VALIDATION: ErrorKind = ErrorKind::new("ValidationException", 400).in_query("ValidationError");
 }

@@ -1,5 +1,5 @@
 //! The AWS protocols, without I/O: typed requests and responses, their codecs, validation and errors,
-//! ARNs and policies.
+//! signatures, ARNs and policies.
 //!
 //! A server [`recognize`]s a request, [decodes](Call::decode) it, and [responds](Call::respond) with what
 //! its handler returned. The handler never learns which protocol the caller spoke.
@@ -35,6 +35,7 @@ mod recognize;
 mod scalar;
 mod service;
 mod shape;
+pub mod sigv4;
 mod validate;
 
 pub use arn::{Arn, InvalidArn, partition};

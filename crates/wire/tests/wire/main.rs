@@ -5,6 +5,7 @@ mod policy;
 mod query;
 mod recognize;
 mod rest;
+mod sigv4;
 mod validation;
 
 use bytes::Bytes;
