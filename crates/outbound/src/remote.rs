@@ -13,6 +13,7 @@ mod error;
 mod invoke;
 mod logs;
 mod queue;
+mod signer;
 mod stream;
 mod topic;
 mod transport;
@@ -29,6 +30,7 @@ pub use self::deliver::Entry;
 pub use self::error::RemoteFailure;
 pub use self::invoke::{Invocation, Response};
 pub use self::queue::{Message, MessageAttribute, Receive};
+pub use self::signer::StandardSigner;
 use self::{arn::Arn, config::Scope, credentials::CredentialCache};
 use crate::client::Client;
 

@@ -10,6 +10,8 @@ use engine::functions::FunctionConfig;
 use outbound::remote::RemoteConfig;
 use serde::Deserialize;
 
+use crate::auth::HostPattern;
+use crate::auth::keys::{KeyConfig, Rotation};
 use crate::server::tls::TlsConfig;
 
 #[derive(Default, Deserialize)]
@@ -23,6 +25,10 @@ pub struct Config {
     pub queue_url_domain: Option<String>,
     /// Lets callers upload code, which runs as the server's user.
     pub allow_function_uploads: bool,
+    /// Names, besides localhost, by which a server without keys may be called.
+    pub allowed_hosts: Vec<HostPattern>,
+    /// `None` if the file does not mention them.
+    pub keys: Option<Vec<KeyConfig>>,
     pub limits: Limits,
     pub tls: TlsConfig,
     pub functions: BTreeMap<String, FunctionConfig>,
@@ -36,10 +42,16 @@ fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Op
 }
 
 impl Config {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
+    pub fn read(path: &Path) -> anyhow::Result<(Self, Rotation)> {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let config = Self::parse(path, &text)?;
+        let rotation = Rotation::new(path, text, &config);
+        Ok((config, rotation))
+    }
+
+    pub fn parse(path: &Path, text: &str) -> anyhow::Result<Self> {
         // The parser's own report quotes the line, which may hold a secret.
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
         })?;

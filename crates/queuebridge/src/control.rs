@@ -5,23 +5,99 @@ pub mod undelivered;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, post};
+use axum::{Extension, Json, Router};
+use engine::access::{Identity, Resource};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
+use wire::Service;
 
-use crate::server::Server;
+use crate::api;
+use crate::auth::Demand;
+use crate::server::{Server, Transport};
 
 pub const PREFIX: &str = "/_queuebridge";
+/// The service that a signature for these routes names.
+pub const SIGNING_NAME: &str = "queuebridge";
+/// The header that tells why a caller was refused.
+pub const ERROR_TYPE: &str = "x-amzn-errortype";
 
 /// Keeps the server's time within what dates can express (ours).
 const ADVANCE_MAX: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 type Answer<T> = Result<Json<T>, (StatusCode, String)>;
 
+/// Whose permission a route needs.
+#[derive(Clone, Copy)]
+enum Needs {
+    Administrator,
+    /// The caller's policies must allow the action on `arn:aws:queuebridge::ACCOUNT:` and this name. The handler keeps
+    /// to the caller's account.
+    Policy(&'static str),
+}
+
+/// Every route with its action. Each is a POST.
+fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)> {
+    let list = Needs::Policy("undelivered");
+    vec![
+        ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
+        ("/operations", "queuebridge:ListOperations", Needs::Policy("operations"), post(list_operations)),
+        ("/undelivered/list", "queuebridge:ListUndelivered", list, post(undelivered::list)),
+        ("/undelivered/redrive", "queuebridge:RedriveUndelivered", list, post(undelivered::redrive)),
+        ("/undelivered/totals", "queuebridge:ListUndelivered", list, post(undelivered::totals)),
+    ]
+}
+
 pub fn routes() -> Router<Arc<Server>> {
-    Router::new().route("/clock/advance", post(advance_clock)).nest("/undelivered", undelivered::routes())
+    table().into_iter().fold(Router::new(), |router, (path, action, needs, handler)| {
+        router.route(path, handler.layer(middleware::from_fn_with_state((action, needs), authorize)))
+    })
+}
+
+async fn authorize(
+    State((action, needs)): State<(&'static str, Needs)>,
+    Extension(identity): Extension<Arc<Identity>>,
+    Extension(transport): Extension<Transport>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let demand = Demand { identity: &identity, context: transport.context(), action };
+    let permit = match needs {
+        Needs::Administrator => demand.administrator(),
+        Needs::Policy(name) => {
+            demand.private(Resource::new(&format!("arn:aws:queuebridge::{}:{name}", identity.account())))
+        }
+    };
+    match permit {
+        Ok(_) => next.run(request).await,
+        Err(error) => refusal(&error),
+    }
+}
+
+/// Words one of AWS's errors for these routes.
+pub fn refusal(error: &wire::Error) -> Response {
+    let status = StatusCode::from_u16(error.kind().status).unwrap_or(StatusCode::BAD_REQUEST);
+    (status, [(ERROR_TYPE, error.kind().shape)], error.message().to_owned()).into_response()
+}
+
+#[derive(Serialize)]
+struct Operation {
+    service: &'static str,
+    /// For one of these routes, its path.
+    name: &'static str,
+    action: &'static str,
+}
+
+/// All that the server serves, with the actions by which policies know it.
+async fn list_operations() -> Json<Vec<Operation>> {
+    let of_aws = Service::ALL.into_iter().flat_map(|service| {
+        api::served(service).iter().map(move |&(name, action)| Operation { service: service.name(), name, action })
+    });
+    let own = table().into_iter().map(|(name, action, ..)| Operation { service: SIGNING_NAME, name, action });
+    Json(of_aws.chain(own).collect())
 }
 
 #[derive(Serialize, Deserialize)]

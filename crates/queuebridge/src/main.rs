@@ -1,6 +1,7 @@
 //! The `queuebridge` command.
 
 mod api;
+mod auth;
 mod cli;
 mod config;
 mod control;

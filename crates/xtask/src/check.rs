@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::postgres::Postgres;
 use crate::process::{cargo, read, run, search_path, target, workspace};
-use crate::python;
+use crate::{node, python};
 
 const POSTGRES_VARIABLE: &str = "QUEUEBRIDGE_TEST_POSTGRES";
 
@@ -43,6 +43,7 @@ fn run_suites(tools: &Path, postgres: Option<&Postgres>, sdk_only: bool, pytest_
             .arg("--numprocesses=auto")
             .args(pytest_arguments)
             .env("PATH", env::join_paths(path)?)
+            .env("QUEUEBRIDGE_TEST_NODE_MODULES", node::modules()?)
             .env("QUEUEBRIDGE_BINARY", target()?.join("debug/queuebridge")),
     )
 }

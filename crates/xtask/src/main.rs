@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod codegen;
+mod node;
 mod postgres;
 mod process;
 mod python;

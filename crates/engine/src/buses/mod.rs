@@ -91,8 +91,12 @@ fn admit(engine: &Engine, bus_arn: &str, event: &Event, sender: &Sender) -> Resu
             with_keys(event, check).map_err(PutError::Refused)
         }
         // The event is kept to be redriven, so it must be one that the client may put.
+        // With keys, another account's bus refuses it whether or not it exists.
         (Sender::Client(identity, context), Some(missing)) => {
-            let check = |keys: &Keys| identity.check_own_policies(PUT_EVENTS, bus_arn, &Context { keys, ..*context });
+            let check = |keys: &Keys| match &(Context { keys, ..*context }) {
+                context if engine.access.has_keys() => identity.check(PUT_EVENTS, resource, context),
+                context => identity.check_own_policies(PUT_EVENTS, bus_arn, context),
+            };
             Err(with_keys(event, check).map_or_else(PutError::Denied, |()| missing))
         }
         (Sender::Client(identity, context), None) => {

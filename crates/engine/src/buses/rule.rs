@@ -91,6 +91,13 @@ impl Rule {
         format!("{bus_arn}/{name}")
     }
 
+    /// `bus_arn` must have the form of a bus's.
+    pub fn arn(bus_arn: &str, name: &str) -> String {
+        let bus = BusArn::parse(bus_arn).expect("the caller has checked the bus's ARN");
+        let path = if bus.name == DEFAULT_BUS { name.to_owned() } else { format!("{}/{name}", bus.name) };
+        wire::Arn::new("events", bus.region, bus.account, format!("rule/{path}")).to_string()
+    }
+
     pub fn by_arn(engine: &Engine, arn: &str) -> Option<Arc<Self>> {
         let (scope, path) = arn.split_once(":rule/")?;
         let (bus, name) = path.rsplit_once('/').unwrap_or((DEFAULT_BUS, path));
@@ -99,11 +106,9 @@ impl Rule {
 
     /// An enabled rule that matches nothing yet.
     pub fn new(bus_arn: &str, name: &str, serial: u64, created_at: Timestamp) -> Self {
-        let bus = BusArn::parse(bus_arn).expect("a rule's bus exists");
-        let path = if bus.name == DEFAULT_BUS { name.to_owned() } else { format!("{}/{name}", bus.name) };
         Self {
             key: Self::key(bus_arn, name),
-            arn: wire::Arn::new("events", bus.region, bus.account, format!("rule/{path}")).to_string(),
+            arn: Self::arn(bus_arn, name),
             serial,
             created_at,
             state: Self::ENABLED.to_owned(),

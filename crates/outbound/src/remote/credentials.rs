@@ -55,7 +55,7 @@ impl CredentialCache {
             Err(_) => format!("none within {LOAD_TIMEOUT:?}"),
         };
         // The operator can mend this without touching the event, so it is always worth a retry.
-        Err(Failure::transient(ErrorCode::TransientAssumeRole, format!("no credentials for the remote: {reason}")))
+        Err(Failure::transient(ErrorCode::TransientAssumeRole, format!("found no AWS credentials: {reason}")))
     }
 
     async fn get_or_load(&self, region: &str) -> provider::Result {

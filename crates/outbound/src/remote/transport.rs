@@ -1,18 +1,16 @@
 //! One signed request to a remote.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use aws_credential_types::Credentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
 use aws_smithy_runtime_api::box_error::BoxError;
 use bytes::Bytes;
+use http::Request;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Arn, Remote, RemoteFailure};
+use super::{Arn, Remote, RemoteFailure, signer};
 use crate::client::{Limits, Reply};
 use crate::failure::{ErrorCode, Failure};
 
@@ -79,22 +77,7 @@ impl Remote {
 }
 
 fn signed(url: &str, call: Call, arn: Arn<'_>, credentials: Credentials) -> Result<Request<Bytes>, BoxError> {
-    // The signer panics on credentials that do not fit in a header.
-    HeaderValue::from_str(credentials.access_key_id())?;
-    HeaderValue::from_str(credentials.session_token().unwrap_or_default())?;
-    let identity = credentials.into();
-    let params = SigningParams::builder()
-        .identity(&identity)
-        .region(arn.region)
-        .name(arn.service.name())
-        .time(SystemTime::now())
-        .settings(SigningSettings::default())
-        .build()?;
-    let signable = SignableRequest::new("POST", url, call.headers.iter().copied(), SignableBody::Bytes(&call.body))?;
-    let (instructions, _) = sign(signable, &params.into())?.into_parts();
     let request =
         call.headers.into_iter().fold(Request::post(url), |request, (name, value)| request.header(name, value));
-    let mut request = request.body(call.body)?;
-    instructions.apply_to_request_http1x(&mut request);
-    Ok(request)
+    signer::sign(request.body(call.body)?, arn.service.name(), arn.region, credentials)
 }

@@ -4,24 +4,23 @@ mod events;
 mod lambda;
 mod paging;
 mod pipes;
+mod resources;
 mod scheduler;
 mod sqs;
 mod sts;
 mod tags;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use engine::Engine;
 use engine::access::{Context, Identity};
 use http::request::Parts;
-use wire::{Arn, Call, ErrorKind, Service};
+use wire::{Arn, Call, Error, Operation, Service};
 
+use crate::auth::{Demand, Permit, Visitor};
 use crate::server::{Server, Transport};
-
-const DEFAULT_REGION: &str = "us-east-1";
-
-const INVALID_TOKEN: ErrorKind = ErrorKind::new("InvalidClientTokenId", 403);
 
 /// Who is calling, and what they may reach.
 pub struct Caller<'a> {
@@ -37,20 +36,7 @@ pub struct Caller<'a> {
     pub request_id: uuid::Uuid,
 }
 
-impl<'a> Caller<'a> {
-    fn new(server: &'a Server, transport: Transport, call: &'a Call, parts: &'a Parts, identity: &'a Identity) -> Self {
-        Self {
-            engine: &server.engine,
-            identity,
-            context: Context { is_secure: transport.is_secure(), ..Context::INTERNAL },
-            account: identity.account(),
-            region: region(call),
-            parts,
-            transport,
-            request_id: call.request_id(),
-        }
-    }
-
+impl Caller<'_> {
     /// The ARN of a resource in the caller's account and region.
     pub fn arn(&self, service: &str, resource: &str) -> String {
         format!("arn:{}:{service}:{}:{}:{resource}", wire::partition(self.region), self.region, self.account)
@@ -62,26 +48,64 @@ impl<'a> Caller<'a> {
     }
 }
 
-fn region<'a>(call: &'a Call) -> &'a str {
-    call.credential.as_ref().map_or(DEFAULT_REGION, |credential| &credential.region)
-}
-
-/// Routes a call to the handler of its operation: `async fn(&Caller, Request) -> Result<Response, wire::Error>`.
+/// A service's table of operations. Each line reads `"Operation" [as "Action"] on resource(arguments) => handler`.
+///
+/// - The action is the operation's name unless it is given.
+/// - The resource is a `fn(&Caller, Demand, arguments) -> Result<Permit, Error>`, which puts the action to the policies.
+/// - The handler is an `async fn(&Caller, Request) -> Result<Response, Error>`, and runs only with that permit.
 macro_rules! operations {
-    ($($operation:literal => $handler:path,)*) => {
+    ($service:literal, |$request:ident| $(
+        $operation:literal $(as $action:literal)? on $($resource:ident)::+($($argument:expr),*) => $handler:path,
+    )*) => {
+        /// Each operation, with its action.
+        pub const OPERATIONS: &[(&str, &str)] =
+            &[$(($operation, $crate::api::operations!(@action $service, $($action,)? $operation)),)*];
+
         pub async fn handle(caller: &$crate::api::Caller<'_>, call: &wire::Call<'_>) -> wire::Response {
             match call.operation {
-                // Boxed, or every request would carry the state of the largest handler.
-                $($operation => match call.decode().map(|request| Box::pin($handler(caller, request))) {
-                    Ok(handling) => call.respond(handling.await),
-                    Err(error) => call.fail(&error),
-                },)*
+                $($operation => {
+                    let action = $crate::api::operations!(@action $service, $($action,)? $operation);
+                    match $crate::api::begin(caller, call, action, $handler, |demand, #[allow(unused_variables)] $request| {
+                        $($resource)::+(caller, demand, $($argument),*)
+                    }) {
+                        Ok(handling) => call.respond(handling.await),
+                        Err(error) => call.fail(&error),
+                    }
+                })*
                 _ => call.fail(&call.unsupported()),
             }
         }
     };
+    (@action $service:literal, $action:literal $(, $operation:literal)?) => {
+        concat!($service, ":", $action)
+    };
 }
 use operations;
+
+/// Decodes and authorizes a call. Its handler is boxed, or every request would carry the state of the largest.
+fn begin<'a, T: Operation, F>(
+    caller: &'a Caller<'a>,
+    call: &Call,
+    action: &str,
+    handler: impl FnOnce(&'a Caller<'a>, T) -> F,
+    authorize: impl FnOnce(Demand, &T) -> Result<Permit, Error>,
+) -> Result<Pin<Box<F>>, Error> {
+    let request = call.decode()?;
+    authorize(Demand { identity: caller.identity, context: caller.context, action }, &request)?;
+    Ok(Box::pin(handler(caller, request)))
+}
+
+/// The operations that a service has here, each with its action.
+pub fn served(service: Service) -> &'static [(&'static str, &'static str)] {
+    match service {
+        Service::Events => events::OPERATIONS,
+        Service::Lambda => lambda::OPERATIONS,
+        Service::Pipes => pipes::OPERATIONS,
+        Service::Scheduler => scheduler::OPERATIONS,
+        Service::Sqs => sqs::OPERATIONS,
+        Service::Sts => sts::OPERATIONS,
+    }
+}
 
 /// Whether the request may bring a function's code, and so be larger than others.
 pub fn is_upload(parts: &Parts) -> bool {
@@ -89,17 +113,31 @@ pub fn is_upload(parts: &Parts) -> bool {
     path.strip_prefix("/2015-03-31/functions").is_some_and(|rest| rest.is_empty() || rest.ends_with("/code"))
 }
 
-pub async fn answer(server: &Server, transport: Transport, parts: &Parts, body: Bytes) -> wire::Response {
+pub async fn answer(
+    server: &Server,
+    transport: Transport,
+    visitor: &Visitor<'_>,
+    parts: &Parts,
+    body: Bytes,
+) -> wire::Response {
     let call = match wire::recognize(parts, body) {
         Ok(call) => call,
         Err(refusal) => return *refusal,
     };
-    let key = call.credential.as_ref().map(|credential| &*credential.access_key_id);
-    let token = parts.headers.get("x-amz-security-token").and_then(|token| token.to_str().ok());
-    let Ok(credential) = server.engine.identify(key, token, region(&call)) else {
-        return call.fail(&INVALID_TOKEN.with("The security token included in the request is invalid."));
+    let identity = match visitor.identity_for(call.service.name()) {
+        Ok(identity) => identity,
+        Err(error) => return call.fail(&error),
     };
-    let caller = Caller::new(server, transport, &call, parts, &credential.identity);
+    let caller = Caller {
+        engine: &server.engine,
+        identity,
+        context: transport.context(),
+        account: identity.account(),
+        region: visitor.region(),
+        parts,
+        transport,
+        request_id: call.request_id(),
+    };
     match call.service {
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,

@@ -3,16 +3,21 @@
 use wire::Error;
 use wire::sts::{GetCallerIdentityRequest, GetCallerIdentityResponse};
 
-use super::{Caller, operations};
+use super::{Caller, operations, resources};
 
 operations! {
-    "GetCallerIdentity" => get_caller_identity,
+    "sts", |request|
+    "GetCallerIdentity" on resources::none() => get_caller_identity,
 }
 
 async fn get_caller_identity(
     caller: &Caller<'_>,
     _: GetCallerIdentityRequest,
 ) -> Result<GetCallerIdentityResponse, Error> {
-    let account = Some(caller.account.to_owned());
-    Ok(GetCallerIdentityResponse { user_id: account.clone(), account, arn: Some(caller.principal_arn()) })
+    let Caller { identity, account, .. } = *caller;
+    Ok(GetCallerIdentityResponse {
+        user_id: Some(identity.user_id().into()),
+        account: Some(account.into()),
+        arn: Some(identity.arn().into()),
+    })
 }

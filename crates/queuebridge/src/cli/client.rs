@@ -1,18 +1,25 @@
 //! How commands reach a running server.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use http::Request;
 use outbound::client::tls::PrivateRoots;
-use outbound::client::{AddressPolicy, Client, Limits, parse_url};
+use outbound::client::{AddressPolicy, Client, Limits, Reply, parse_url};
+use outbound::remote::StandardSigner;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use wire::error::common::MISSING_AUTHENTICATION_TOKEN;
 
 use crate::control;
 
 /// A command may wait for a day of retries to be played through.
 const LIMITS: Limits = Limits { timeout: Duration::from_secs(3600), body_bytes_max: 256 << 20 };
+/// A signature needs one, but the server's own routes are the same in every region.
+const REGION: &str = "us-east-1";
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -25,22 +32,45 @@ pub struct Connection {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[arg(skip)]
+    signer: OnceLock<StandardSigner>,
 }
 
 impl Connection {
     pub async fn call<T: DeserializeOwned>(&self, path: &str, request: &impl Serialize) -> anyhow::Result<T> {
         let endpoint = self.endpoint.trim_end_matches('/');
         let url = parse_url(&format!("{endpoint}{}/{path}", control::PREFIX)).context("--endpoint")?;
-        let request = http::Request::post(url)
+        let request = Request::post(url)
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(request)?.into())?;
         let roots = self.ca_bundle.as_deref().map(PrivateRoots::read).transpose().context("the CA bundle")?;
-        let reply = Client::trusting(AddressPolicy::default(), roots.unwrap_or_default()).send(request, LIMITS).await;
-        let reply = reply.with_context(|| format!("no answer from {endpoint}; is the server running there?"))?;
+        let client = Client::trusting(AddressPolicy::default(), roots.unwrap_or_default());
+        let reply = self.send(&client, request).await?;
         if !reply.status.is_success() {
             bail!("{}", String::from_utf8_lossy(&reply.body));
         }
         serde_json::from_slice(&reply.body).with_context(|| format!("{endpoint} is not a queuebridge server"))
+    }
+
+    /// Signs once the server has asked for it. Looking for credentials that a server without keys does not need could
+    /// take seconds.
+    async fn send(&self, client: &Client, request: Request<Bytes>) -> anyhow::Result<Reply> {
+        let send = async |request| {
+            let reply = client.send(request, LIMITS).await;
+            reply.with_context(|| format!("no answer from {}; is the server running there?", self.endpoint))
+        };
+        if self.signer.get().is_none() {
+            let reply = send(request.clone()).await?;
+            if reply.headers.get(control::ERROR_TYPE).is_none_or(|kind| kind != MISSING_AUTHENTICATION_TOKEN.shape) {
+                return Ok(reply);
+            }
+        }
+        let signed =
+            self.signer.get_or_init(StandardSigner::default).sign(request, control::SIGNING_NAME, REGION).await;
+        send(signed.map_err(|error| {
+            anyhow!("the server needs a key, such as AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY: {error}")
+        })?)
+        .await
     }
 
     /// Prints an answer as JSON if that was asked for, and otherwise for people.

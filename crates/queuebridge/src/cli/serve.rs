@@ -13,6 +13,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::auth::keys::{self, ID_VARIABLE, SECRET_VARIABLE};
+use crate::auth::{Gate, HostPattern};
 use crate::config::Config;
 use crate::server::{self, Listener, Server};
 
@@ -33,9 +35,12 @@ pub struct Serve {
     /// Serve the Lambda function NAME by POSTing its events to URL (repeatable)
     #[arg(long = "function", env = "QUEUEBRIDGE_FUNCTION", value_name = "NAME=URL", value_parser = function, value_delimiter = ' ')]
     functions: Vec<(String, String)>,
-    /// A TOML file of functions, remotes, limits and TLS
+    /// A TOML file of keys, functions, remotes, limits and TLS
     #[arg(long, env = "QUEUEBRIDGE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Without keys, also answer to this host name, or to all under *.NAME (repeatable)
+    #[arg(long = "allow-host", env = "QUEUEBRIDGE_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
+    allowed_hosts: Vec<HostPattern>,
     /// What to do when a policy does not admit a rule
     #[arg(long, env = "QUEUEBRIDGE_POLICIES", default_value = "enforce")]
     policies: PolicyMode,
@@ -67,22 +72,30 @@ fn function(text: &str) -> anyhow::Result<(String, String)> {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let (config, rotation) = self.config.as_deref().map(Config::read).transpose()?.unzip();
+        let mut config = config.unwrap_or_default();
+        let keys = keys::table(config.keys.take())?;
+        let is_loopback = self.listen.ip().is_loopback();
         ensure!(
-            self.listen.ip().is_loopback(),
-            "without keys anyone who reaches {} could read every message: set QUEUEBRIDGE_ACCESS_KEY_ID and \
-             QUEUEBRIDGE_SECRET_ACCESS_KEY, or listen on a loopback address",
+            is_loopback || !keys.is_empty(),
+            "without keys anyone who reaches {} could read every message: set {ID_VARIABLE} and {SECRET_VARIABLE}, or \
+             listen on a loopback address",
             self.listen
         );
         start_logging(self.log_level);
         server::raise_open_file_limit();
         let (listener, callback) = listen(self.listen, &config)?;
+        if !is_loopback && !listener.url.starts_with("https:") {
+            tracing::warn!("TLS is off: others on the network can read requests, and repeat them for 15 minutes");
+        }
+        let mut allowed_hosts = [self.allowed_hosts, config.allowed_hosts].concat();
+        allowed_hosts.extend(config.queue_url_domain.iter().flat_map(|domain| HostPattern::domain(domain)));
         let interrupted = server::interruption()?;
         for (name, url) in self.functions {
             config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
         }
         let settings = Settings {
-            keys: Default::default(),
+            keys,
             store: self.store,
             shards: config.shards,
             endpoint_url: listener.url.clone(),
@@ -100,9 +113,10 @@ impl Serve {
             remotes: config.remotes,
         };
         let engine = Engine::start(settings).await?;
-        greet(&engine.settings);
+        rotation.map_or(Ok(()), |rotation| rotation.start(&engine))?;
+        greet(&engine);
         let listeners = std::iter::once(listener).chain(callback).collect();
-        Server { engine, test_clock: self.test_clock }.run(listeners, interrupted).await
+        Server { engine, gate: Gate { allowed_hosts }, test_clock: self.test_clock }.run(listeners, interrupted).await
     }
 }
 
@@ -126,8 +140,10 @@ fn start_logging(level: Level) {
     tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(targets).init();
 }
 
-fn greet(Settings { store, endpoint_url, .. }: &Settings) {
+fn greet(engine: &Engine) {
     use std::io::Write;
+    let Settings { store, endpoint_url, .. } = &engine.settings;
+    let (id, secret) = if engine.access.has_keys() { ("YOUR_KEY_ID", "YOUR_SECRET") } else { ("test", "test") };
     let kept = match store {
         Location::Memory => "Nothing is kept when it stops".into(),
         durable => format!("Data is kept in {durable}"),
@@ -138,7 +154,7 @@ fn greet(Settings { store, endpoint_url, .. }: &Settings) {
         "queuebridge {} is listening on {endpoint_url}. {kept}.\n\
          Connect any AWS SDK or the AWS CLI:\n\n  \
          export AWS_ENDPOINT_URL={endpoint_url} AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1\n  \
-         export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test\n  \
+         export AWS_ACCESS_KEY_ID={id} AWS_SECRET_ACCESS_KEY={secret}\n  \
          aws sqs create-queue --queue-name orders\n",
         env!("CARGO_PKG_VERSION"),
     );

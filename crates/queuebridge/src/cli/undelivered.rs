@@ -51,7 +51,7 @@ fn error_code(text: &str) -> serde_json::Result<ErrorCode> {
 impl Selection {
     fn split(self) -> (Connection, PageRequest) {
         let Self { rule, target, code, id, connection } = self;
-        (connection, PageRequest { filter: Filter { rule, target, code, id }, cursor: None })
+        (connection, PageRequest { filter: Filter { rule, target, code, id, account: None }, cursor: None })
     }
 }
 
@@ -66,7 +66,7 @@ impl Undelivered {
 
 async fn list(selection: Selection, limit: usize) -> anyhow::Result<()> {
     let (connection, mut request) = selection.split();
-    let totals: Totals = connection.call("undelivered/totals", &()).await?;
+    let totals: Option<Totals> = connection.call("undelivered/totals", &()).await?;
     let mut shown = 0;
     if connection.json {
         write!(stdout(), "[")?;
@@ -87,8 +87,9 @@ async fn list(selection: Selection, limit: usize) -> anyhow::Result<()> {
             break;
         }
     }
-    let Totals { events, bytes, expired } = totals;
-    let summary = format!("Shown: {shown}. Kept: {events} ({bytes} bytes). Expired: {expired}.");
+    let totals =
+        totals.map(|Totals { events, bytes, expired }| format!(" Kept: {events} ({bytes} bytes). Expired: {expired}."));
+    let summary = format!("Shown: {shown}.{}", totals.unwrap_or_default());
     Ok(writeln!(stdout(), "{}", if connection.json { "\n]" } else { &summary })?)
 }
 

@@ -1,21 +1,17 @@
-//! The undelivered list, a page at a time.
+//! The undelivered list, a page at a time. The administrator sees all of it, and others their own account's part.
 
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json};
 use engine::Unavailable;
+use engine::access::Identity;
 use engine::delivery::undelivered::{self, Cursor, Filter, Page, Redriven, Totals};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
 use crate::server::Server;
-
-pub fn routes() -> Router<Arc<Server>> {
-    Router::new().route("/list", post(list)).route("/redrive", post(redrive)).route("/totals", post(totals))
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,14 +24,33 @@ fn answer<T>(result: Result<T, Unavailable>) -> Answer<T> {
     result.map(Json).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
 }
 
-async fn list(State(server): State<Arc<Server>>, Json(request): Json<PageRequest>) -> Answer<Page> {
-    answer(undelivered::list(&server.engine, &request.filter, request.cursor).await)
+fn confined(filter: Filter, caller: &Identity) -> Filter {
+    Filter { account: (!caller.is_administrator()).then(|| caller.account().into()), ..filter }
 }
 
-async fn redrive(State(server): State<Arc<Server>>, Json(request): Json<PageRequest>) -> Answer<Redriven> {
-    answer(undelivered::redrive(&server.engine, &request.filter, request.cursor).await)
+pub async fn list(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Arc<Identity>>,
+    Json(request): Json<PageRequest>,
+) -> Answer<Page> {
+    answer(undelivered::list(&server.engine, &confined(request.filter, &caller), request.cursor).await)
 }
 
-async fn totals(State(server): State<Arc<Server>>) -> Answer<Totals> {
-    answer(undelivered::totals(&server.engine).await)
+pub async fn redrive(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Arc<Identity>>,
+    Json(request): Json<PageRequest>,
+) -> Answer<Redriven> {
+    answer(undelivered::redrive(&server.engine, &confined(request.filter, &caller), request.cursor).await)
+}
+
+/// They count every account's events, so only the administrator is told.
+pub async fn totals(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Arc<Identity>>,
+) -> Answer<Option<Totals>> {
+    if !caller.is_administrator() {
+        return Ok(Json(None));
+    }
+    answer(undelivered::totals(&server.engine).await.map(Some))
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use engine::Engine;
+use engine::access::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -21,6 +22,7 @@ use tokio::task::JoinSet;
 pub use self::budget::check_limits;
 use self::listener::Front;
 pub use self::listener::{Listener, raise_open_file_limit};
+use crate::auth::Gate;
 
 /// How long shutdown waits for running work, within Kubernetes' default grace of 30 s. What is cut short is done again
 /// after the next start.
@@ -28,6 +30,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 pub struct Server {
     pub engine: Arc<Engine>,
+    pub gate: Gate,
     pub test_clock: bool,
 }
 
@@ -43,6 +46,11 @@ impl Transport {
     /// TLS locks nobody out there.
     pub fn is_secure(self) -> bool {
         self.is_tls || self.peer.to_canonical().is_loopback()
+    }
+
+    /// What a policy's conditions can test of it.
+    pub fn context(self) -> Context<'static> {
+        Context { is_secure: self.is_secure(), ..Context::INTERNAL }
     }
 
     pub fn scheme(self) -> &'static str {

@@ -1,4 +1,4 @@
-//! Reads each request, and hands it to the AWS APIs or to the server's own routes.
+//! Reads and authenticates each request, and hands it to the AWS APIs or to the server's own routes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,19 +14,23 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use tower_service::Service;
 
+use super::budget::Share;
 use super::connection::Session;
 use super::patience::Awaited;
 use super::{Server, body};
+use crate::auth::Visitor;
 use crate::{api, control};
 
 type Response = http::Response<Either<Full<Bytes>, axum::body::Body>>;
 
+/// The one route that is open to anyone.
+const HEALTH: &str = "/health";
 /// Only paths that start with one of these reach [`own`]. The AWS APIs do without a router.
-const OWN_PREFIXES: [&str; 2] = ["/health", control::PREFIX];
+const OWN_PREFIXES: [&str; 2] = [HEALTH, control::PREFIX];
 
 pub fn own(server: Arc<Server>) -> Router {
     Router::new()
-        .route("/health", get(health))
+        .route(HEALTH, get(health))
         .nest(control::PREFIX, control::routes())
         .fallback((StatusCode::NOT_FOUND, "the server has no such route"))
         // The body has been read by now, within the server's limits.
@@ -55,24 +59,51 @@ pub fn respond(
             let message = format!("The server has its limit of {} open connections. Try again.", front.connections_max);
             return Ok(refuse(&session, &parts, &body::UNAVAILABLE.with(message)));
         }
-        let limits = session.limits();
-        let bytes_max = if api::is_upload(&parts) { limits.upload_bytes } else { limits.request_bytes };
         let mut share = front.budget.share();
-        let body = match body::read(incoming, bytes_max.get(), &mut share).await {
-            Ok(body) => body,
-            Err(error) => return Ok(refuse(&session, &parts, &error)),
-        };
-        activity.enter(Awaited::Handler);
-        let response = if is_own(&parts) {
-            let mut request = Request::from_parts(parts, axum::body::Body::from(body));
-            request.extensions_mut().insert(*transport);
-            Box::pin(front.own_routes.clone().call(request)).await?.map(Either::Right)
-        } else {
-            whole(api::answer(&front.server, *transport, &parts, body).await)
+        let response = match admit(&session, &parts, incoming, &mut share).await {
+            Err(refusal) => return Ok(refusal),
+            Ok((Some(visitor), body)) if !is_own(&parts) => {
+                whole(api::answer(&front.server, *transport, &visitor, &parts, body).await)
+            }
+            Ok((visitor, body)) => Box::pin(answer_own(&session, visitor, &parts, body)).await?,
         };
         activity.enter(Awaited::NextRequest);
         Ok(response)
     }
+}
+
+/// Reads a request and authenticates its sender. Only the health check has none.
+async fn admit<'a>(
+    session: &Session,
+    parts: &'a Parts,
+    incoming: Incoming,
+    share: &mut Share<'_>,
+) -> Result<(Option<Visitor<'a>>, Bytes), Response> {
+    let (Server { engine, gate, .. }, limits) = (&*session.front.server, session.limits());
+    let claim = (parts.uri.path() != HEALTH).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
+    let claim = claim.map_err(|error| refuse(session, parts, &error))?;
+    let bytes_max = if api::is_upload(parts) { limits.upload_bytes } else { limits.request_bytes };
+    let body = body::read(incoming, bytes_max.get(), share).await.map_err(|error| refuse(session, parts, &error))?;
+    let visitor = claim.map(|claim| claim.verify(&body)).transpose().map_err(|error| refuse(session, parts, &error))?;
+    session.activity.enter(Awaited::Handler);
+    Ok((visitor, body))
+}
+
+/// The routes find the transport and the caller's identity among the request's extensions.
+async fn answer_own(
+    session: &Session,
+    visitor: Option<Visitor<'_>>,
+    parts: &Parts,
+    body: Bytes,
+) -> Result<Response, Infallible> {
+    let mut request = Request::from_parts(parts.clone(), axum::body::Body::from(body));
+    request.extensions_mut().insert(session.transport);
+    match visitor.as_ref().map(|visitor| visitor.identity_for(control::SIGNING_NAME)) {
+        Some(Ok(identity)) => _ = request.extensions_mut().insert(identity.clone()),
+        Some(Err(error)) => return Ok(control::refusal(&error).map(Either::Right)),
+        None => {}
+    }
+    Ok(session.front.own_routes.clone().call(request).await?.map(Either::Right))
 }
 
 fn is_own(parts: &Parts) -> bool {
@@ -84,14 +115,12 @@ fn refuse(session: &Session, parts: &Parts, error: &wire::Error) -> Response {
     session.activity.refuse_unread();
     session.activity.enter(Awaited::Reader);
     let mut response = if is_own(parts) {
-        let mut response = wire::Response::new(error.message().to_owned().into());
-        *response.status_mut() = StatusCode::from_u16(error.kind().status).unwrap_or(StatusCode::BAD_REQUEST);
-        response
+        control::refusal(error).map(Either::Right)
     } else {
-        wire::refuse_unread(parts, error)
+        whole(wire::refuse_unread(parts, error))
     };
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    whole(response)
+    response
 }
 
 fn whole(response: wire::Response) -> Response {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
 use super::add;
-use crate::access::{Context, Identity};
+use crate::access::{Context, Identity, account_of};
 use crate::buses::{self, Rule, Sender};
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
@@ -47,6 +47,9 @@ pub struct Filter {
     pub target: Option<String>,
     pub code: Option<ErrorCode>,
     pub id: Option<String>,
+    /// That of what was delivering, or of the missing bus. The server sets it, never a request.
+    #[serde(skip)]
+    pub account: Option<String>,
 }
 
 impl Undelivered {
@@ -80,6 +83,7 @@ impl Filter {
                 &[Some(&event.target_arn), Some(event.target_name()), event.target_id.as_deref()],
             )
             && is_one_of(&self.id, &[Some(&event.id)])
+            && is_one_of(&self.account, &[Some(account_of(event.source_arn.as_ref().unwrap_or(&event.target_arn)))])
             && self.code.is_none_or(|code| code == event.error_code)
     }
 }

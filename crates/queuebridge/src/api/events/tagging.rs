@@ -11,17 +11,17 @@ use super::{buses, rules, scope};
 use crate::api::Caller;
 use crate::api::tags::{self, Tags};
 
-enum Resource<'a> {
+pub enum Tagged<'a> {
     Bus(&'a str),
     Rule { bus: Option<&'a str>, name: &'a str },
 }
 
-fn resource<'a>(caller: &Caller, arn: &'a str) -> Result<Resource<'a>, Error> {
+pub fn resource<'a>(caller: &Caller, arn: &'a str) -> Result<Tagged<'a>, Error> {
     match arn.strip_prefix(&caller.arn("events", "")).and_then(|resource| resource.split_once('/')) {
-        Some(("event-bus", name)) => Ok(Resource::Bus(name)),
+        Some(("event-bus", name)) => Ok(Tagged::Bus(name)),
         Some(("rule", path)) => Ok(match path.rsplit_once('/') {
-            Some((bus, name)) => Resource::Rule { bus: Some(bus), name },
-            None => Resource::Rule { bus: None, name: path },
+            Some((bus, name)) => Tagged::Rule { bus: Some(bus), name },
+            None => Tagged::Rule { bus: None, name: path },
         }),
         _ => Err(scope::invalid("ResourceARN", "Only the event buses and rules of this account and region have tags.")),
     }
@@ -34,8 +34,8 @@ pub fn with(tags: &Tags, added: Vec<Tag>) -> Result<Tags, Error> {
 async fn change(caller: &Caller<'_>, arn: &str, new: impl FnOnce(&Tags) -> Result<Tags, Error>) -> Result<(), Error> {
     let replace = |tags: &mut Tags| new(tags).map(|new| *tags = new);
     match resource(caller, arn)? {
-        Resource::Bus(name) => buses::change(caller, Some(name), |bus| replace(&mut bus.tags)).await.map(drop),
-        Resource::Rule { bus, name } => rules::change(caller, bus, name, |rule| replace(&mut rule.tags)).await,
+        Tagged::Bus(name) => buses::change(caller, Some(name), |bus| replace(&mut bus.tags)).await.map(drop),
+        Tagged::Rule { bus, name } => rules::change(caller, bus, name, |rule| replace(&mut rule.tags)).await,
     }
 }
 
@@ -54,8 +54,8 @@ pub async fn list(
     request: ListTagsForResourceRequest,
 ) -> Result<ListTagsForResourceResponse, Error> {
     let tags = match resource(caller, &request.resource_arn)? {
-        Resource::Bus(name) => scope::bus(caller, Some(name))?.tags.clone(),
-        Resource::Rule { bus, name } => scope::rule(caller, bus, name)?.tags.clone(),
+        Tagged::Bus(name) => scope::bus(caller, Some(name))?.tags.clone(),
+        Tagged::Rule { bus, name } => scope::rule(caller, bus, name)?.tags.clone(),
     };
     Ok(ListTagsForResourceResponse { tags: Some(tags.into_iter().map(|(key, value)| Tag { key, value }).collect()) })
 }

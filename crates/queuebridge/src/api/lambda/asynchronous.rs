@@ -10,7 +10,7 @@ use wire::lambda::{
 };
 use wire::{Error, Timestamp};
 
-use super::{Caller, Change, invalid, owned};
+use super::{Caller, Change, invalid, named};
 
 pub async fn put(
     caller: &Caller<'_>,
@@ -60,14 +60,14 @@ pub async fn get(
     caller: &Caller<'_>,
     request: GetFunctionEventInvokeConfigRequest,
 ) -> Result<FunctionEventInvokeConfig, Error> {
-    describe(&*owned(caller, &request.function_name, request.qualifier.as_deref())?)
+    describe(&*named(caller, &request.function_name, request.qualifier.as_deref())?)
 }
 
 pub async fn list(
     caller: &Caller<'_>,
     request: ListFunctionEventInvokeConfigsRequest,
 ) -> Result<ListFunctionEventInvokeConfigsResponse, Error> {
-    let configs = describe(&*owned(caller, &request.function_name, None)?).into_iter().collect();
+    let configs = describe(&*named(caller, &request.function_name, None)?).into_iter().collect();
     Ok(ListFunctionEventInvokeConfigsResponse { function_event_invoke_configs: Some(configs), next_marker: None })
 }
 

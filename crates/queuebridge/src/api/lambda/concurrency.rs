@@ -6,7 +6,7 @@ use wire::lambda::{
     PutFunctionConcurrencyRequest,
 };
 
-use super::{Caller, Change, invalid, owned};
+use super::{Caller, Change, invalid, named};
 
 /// AWS's default quota for a whole account.
 const RESERVED_MAX: u16 = 1000;
@@ -27,7 +27,7 @@ pub async fn get(
     caller: &Caller<'_>,
     request: GetFunctionConcurrencyRequest,
 ) -> Result<GetFunctionConcurrencyResponse, Error> {
-    let limit = owned(caller, &request.function_name, None)?.reserved_concurrency;
+    let limit = named(caller, &request.function_name, None)?.reserved_concurrency;
     Ok(GetFunctionConcurrencyResponse { reserved_concurrent_executions: limit.map(Into::into) })
 }
 

@@ -16,7 +16,7 @@ use wire::lambda::{
 use wire::{Error, ErrorKind};
 
 use super::configuration::{self, describe, describe_latest};
-use super::{Caller, Change, check_owner, function_arn, invalid, owned, refuse_unsupported, unavailable};
+use super::{Caller, Change, function_arn, invalid, named, refuse_unsupported, unavailable};
 use crate::api::{paging, tags};
 
 /// AWS's limits.
@@ -36,7 +36,6 @@ pub async fn create(caller: &Caller<'_>, mut request: CreateFunctionRequest) -> 
         ("tenant isolation", request.tenancy_config.is_some()),
     ])?;
     let arn = function_arn(caller, &request.function_name, None)?;
-    check_owner(caller, &arn)?;
     let mut function = Function { arn: arn.as_str().into(), revision_id: Uuid::new_v4(), ..Function::default() };
     if split_qualifier(&arn).1.is_some() || !is_function_name(function.function_name()) {
         return Err(invalid("A function's name is 1 to 64 letters, digits, hyphens and underscores."));
@@ -139,7 +138,7 @@ fn describe_named(
     qualifier: Option<&str>,
 ) -> Result<(Arc<Function>, FunctionConfiguration), Error> {
     let arn = function_arn(caller, name, qualifier)?;
-    let function = owned(caller, &arn, None)?;
+    let function = named(caller, &arn, None)?;
     let configuration = FunctionConfiguration { function_arn: Some(arn), ..describe(&function) };
     Ok((function, configuration))
 }
@@ -149,7 +148,7 @@ pub async fn get_code_signing_config(
     caller: &Caller<'_>,
     request: GetFunctionCodeSigningConfigRequest,
 ) -> Result<GetFunctionCodeSigningConfigResponse, Error> {
-    let function_name = owned(caller, &request.function_name, None)?.function_name().into();
+    let function_name = named(caller, &request.function_name, None)?.function_name().into();
     Ok(GetFunctionCodeSigningConfigResponse { function_name, code_signing_config_arn: String::new() })
 }
 
@@ -169,7 +168,7 @@ pub async fn list_versions(
     caller: &Caller<'_>,
     request: ListVersionsByFunctionRequest,
 ) -> Result<ListVersionsByFunctionResponse, Error> {
-    let latest = describe_latest(&*owned(caller, &request.function_name, None)?);
+    let latest = describe_latest(&*named(caller, &request.function_name, None)?);
     Ok(ListVersionsByFunctionResponse { versions: Some(vec![latest]), next_marker: None })
 }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use engine::access::Resource;
-use engine::functions::{EVENT_BYTES_MAX, Function, INVOKE_ACTION, LATEST};
+use engine::functions::{EVENT_BYTES_MAX, Function, LATEST};
 use engine::targets::REMOTE_RESULT_TIMEOUT;
 use outbound::failure::{ErrorCode, Failure};
 use outbound::function::{Context, NotReached, WhenBusy};
@@ -63,7 +62,6 @@ pub async fn invoke(caller: &Caller<'_>, mut request: InvocationRequest) -> Resu
         (Err(_), Some(remote)) => return forward(remote, &arn, event, mode, &request).await,
         (function, _) => function?,
     };
-    authorize(caller, &function)?;
     match mode {
         Mode::RequestResponse => return call(caller, function, arn, event, request).await,
         Mode::Event => enqueue(caller, &function, &arn, &event).await?,
@@ -97,14 +95,6 @@ fn check_client_context(encoded: &str) -> Result<String, Error> {
             "Client context must be a valid Base64-encoded JSON object of at most {CLIENT_CONTEXT_BYTES_MAX} bytes."
         ))
     })
-}
-
-fn authorize(caller: &Caller, function: &Function) -> Result<(), Error> {
-    let resource = Resource::with_policy(&function.arn, Some(function));
-    caller
-        .identity
-        .check(INVOKE_ACTION, resource, &caller.context)
-        .map_err(|denied| ACCESS_DENIED.with(denied.to_string()))
 }
 
 fn trace_header<'a>(caller: &Caller<'a>) -> Option<&'a str> {

@@ -9,7 +9,7 @@ use engine::queues::Queue;
 use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
-use wire::lambda::error::{INVALID_PARAMETER_VALUE, RESOURCE_CONFLICT, RESOURCE_NOT_FOUND};
+use wire::lambda::error::{ACCESS_DENIED, INVALID_PARAMETER_VALUE, RESOURCE_CONFLICT, RESOURCE_NOT_FOUND};
 use wire::lambda::{
     CreateEventSourceMappingRequest, DeleteEventSourceMappingRequest, EventSourceMappingConfiguration, Filter,
     FilterCriteria, GetEventSourceMappingRequest, ListEventSourceMappingsRequest, ListEventSourceMappingsResponse,
@@ -17,7 +17,7 @@ use wire::lambda::{
 };
 use wire::{Error, Timestamp};
 
-use super::{check_owner, existing, function_arn, invalid, unavailable};
+use super::{existing, function_arn, invalid, unavailable};
 use crate::api::tags::{self, Tags};
 use crate::api::{Caller, paging};
 
@@ -113,7 +113,9 @@ pub fn find(caller: &Caller, uuid: &str) -> Result<Arc<Mapping>, Error> {
 /// The ARN of a function of the caller's, here or at a remote, and the role that reads the queue for it.
 fn resolve_function(caller: &Caller, name: &str) -> Result<(String, String), Error> {
     let arn = function_arn(caller, name, None)?;
-    check_owner(caller, &arn)?;
+    if !arn.starts_with(&caller.arn("lambda", "")) {
+        return Err(ACCESS_DENIED.with(format!("User: {} is not authorized to manage {arn}", caller.identity.arn())));
+    }
     let role = match existing(caller, &arn) {
         Ok(function) => function.role.clone(),
         Err(_) if caller.engine.remotes.serving(&arn).is_some() => None,

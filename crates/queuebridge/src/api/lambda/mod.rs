@@ -1,5 +1,6 @@
 //! AWS Lambda: functions, their calls and their event source mappings.
 
+mod access;
 mod asynchronous;
 mod concurrency;
 mod configuration;
@@ -15,40 +16,41 @@ use engine::Edit;
 use engine::functions::{Function, split_qualifier};
 use uuid::Uuid;
 use wire::Error;
-use wire::lambda::error::{ACCESS_DENIED, INVALID_PARAMETER_VALUE, PRECONDITION_FAILED, RESOURCE_NOT_FOUND, SERVICE};
+use wire::lambda::error::{INVALID_PARAMETER_VALUE, PRECONDITION_FAILED, RESOURCE_NOT_FOUND, SERVICE};
 
-use super::{Caller, operations};
+use super::{Caller, operations, resources};
 
 operations! {
-    "AddPermission" => permissions::add,
-    "CreateEventSourceMapping" => mappings::create,
-    "CreateFunction" => functions::create,
-    "DeleteEventSourceMapping" => mappings::delete,
-    "DeleteFunction" => functions::delete,
-    "DeleteFunctionConcurrency" => concurrency::delete,
-    "DeleteFunctionEventInvokeConfig" => asynchronous::delete,
-    "GetEventSourceMapping" => mappings::get,
-    "GetFunction" => functions::get,
-    "GetFunctionCodeSigningConfig" => functions::get_code_signing_config,
-    "GetFunctionConcurrency" => concurrency::get,
-    "GetFunctionConfiguration" => functions::get_configuration,
-    "GetFunctionEventInvokeConfig" => asynchronous::get,
-    "GetPolicy" => permissions::get_policy,
-    "Invoke" => invoke::invoke,
-    "ListEventSourceMappings" => mappings::list,
-    "ListFunctionEventInvokeConfigs" => asynchronous::list,
-    "ListFunctions" => functions::list,
-    "ListTags" => tags::list,
-    "ListVersionsByFunction" => functions::list_versions,
-    "PutFunctionConcurrency" => concurrency::put,
-    "PutFunctionEventInvokeConfig" => asynchronous::put,
-    "RemovePermission" => permissions::remove,
-    "TagResource" => tags::add,
-    "UntagResource" => tags::remove,
-    "UpdateEventSourceMapping" => mappings::update,
-    "UpdateFunctionCode" => functions::update_code,
-    "UpdateFunctionConfiguration" => functions::update_configuration,
-    "UpdateFunctionEventInvokeConfig" => asynchronous::update,
+    "lambda", |request|
+    "AddPermission" on access::function(&request.function_name) => permissions::add,
+    "CreateEventSourceMapping" on resources::all() => mappings::create,
+    "CreateFunction" on access::function(&request.function_name) => functions::create,
+    "DeleteEventSourceMapping" on access::mapping(&request.uuid) => mappings::delete,
+    "DeleteFunction" on access::function(&request.function_name) => functions::delete,
+    "DeleteFunctionConcurrency" on access::function(&request.function_name) => concurrency::delete,
+    "DeleteFunctionEventInvokeConfig" on access::function(&request.function_name) => asynchronous::delete,
+    "GetEventSourceMapping" on access::mapping(&request.uuid) => mappings::get,
+    "GetFunction" on access::function(&request.function_name) => functions::get,
+    "GetFunctionCodeSigningConfig" on access::function(&request.function_name) => functions::get_code_signing_config,
+    "GetFunctionConcurrency" on access::function(&request.function_name) => concurrency::get,
+    "GetFunctionConfiguration" on access::function(&request.function_name) => functions::get_configuration,
+    "GetFunctionEventInvokeConfig" on access::function(&request.function_name) => asynchronous::get,
+    "GetPolicy" on access::function(&request.function_name) => permissions::get_policy,
+    "Invoke" as "InvokeFunction" on access::invocation(request) => invoke::invoke,
+    "ListEventSourceMappings" on resources::all() => mappings::list,
+    "ListFunctionEventInvokeConfigs" on access::function(&request.function_name) => asynchronous::list,
+    "ListFunctions" on resources::all() => functions::list,
+    "ListTags" on access::tagged(&request.resource) => tags::list,
+    "ListVersionsByFunction" on access::function(&request.function_name) => functions::list_versions,
+    "PutFunctionConcurrency" on access::function(&request.function_name) => concurrency::put,
+    "PutFunctionEventInvokeConfig" on access::function(&request.function_name) => asynchronous::put,
+    "RemovePermission" on access::function(&request.function_name) => permissions::remove,
+    "TagResource" on access::tagged(&request.resource) => tags::add,
+    "UntagResource" on access::tagged(&request.resource) => tags::remove,
+    "UpdateEventSourceMapping" on access::mapping(&request.uuid) => mappings::update,
+    "UpdateFunctionCode" on access::function(&request.function_name) => functions::update_code,
+    "UpdateFunctionConfiguration" on access::function(&request.function_name) => functions::update_configuration,
+    "UpdateFunctionEventInvokeConfig" on access::function(&request.function_name) => asynchronous::update,
 }
 
 /// The ARN, with any qualifier, for a `FunctionName` in any of its forms: a name, `ACCOUNT:function:NAME` or an ARN.
@@ -78,18 +80,8 @@ pub fn existing(caller: &Caller, arn: &str) -> Result<Arc<Function>, Error> {
     caller.engine.function(arn).ok_or_else(|| RESOURCE_NOT_FOUND.with(format!("Function not found: {arn}")))
 }
 
-/// A function of the caller's own account. Other accounts can at most invoke it.
-fn owned(caller: &Caller, name: &str, qualifier: Option<&str>) -> Result<Arc<Function>, Error> {
-    let arn = function_arn(caller, name, qualifier)?;
-    check_owner(caller, &arn)?;
-    existing(caller, &arn)
-}
-
-fn check_owner(caller: &Caller, arn: &str) -> Result<(), Error> {
-    if arn.starts_with(&caller.arn("lambda", "")) {
-        return Ok(());
-    }
-    Err(ACCESS_DENIED.with(format!("User: {} is not authorized to manage {arn}", caller.principal_arn())))
+fn named(caller: &Caller, name: &str, qualifier: Option<&str>) -> Result<Arc<Function>, Error> {
+    existing(caller, &function_arn(caller, name, qualifier)?)
 }
 
 /// A change to an uploaded function. Nothing happens until it is committed.
@@ -102,7 +94,7 @@ struct Change {
 impl Change {
     async fn begin(caller: &Caller<'_>, name: &str, qualifier: Option<&str>) -> Result<Self, Error> {
         let edit = caller.engine.edit().await.map_err(unavailable)?;
-        let old = owned(caller, name, qualifier)?;
+        let old = named(caller, name, qualifier)?;
         if old.is_configured() {
             return Err(invalid(format!(
                 "The function {} is defined in the server's settings, and cannot be changed through the API. Its own \

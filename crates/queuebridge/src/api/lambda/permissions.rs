@@ -9,7 +9,7 @@ use wire::lambda::{
 };
 use wire::{Arn, Error};
 
-use super::{Caller, Change, function_arn, invalid, owned};
+use super::{Caller, Change, function_arn, invalid, named};
 
 /// AWS's limit.
 const POLICY_BYTES_MAX: usize = 20_480;
@@ -54,7 +54,7 @@ pub async fn remove(caller: &Caller<'_>, request: RemovePermissionRequest) -> Re
 }
 
 pub async fn get_policy(caller: &Caller<'_>, request: GetPolicyRequest) -> Result<GetPolicyResponse, Error> {
-    let function = owned(caller, &request.function_name, request.qualifier.as_deref())?;
+    let function = named(caller, &request.function_name, request.qualifier.as_deref())?;
     let policy = function.policy.as_ref();
     let policy = policy.ok_or_else(|| RESOURCE_NOT_FOUND.with("The resource you requested does not exist."))?;
     Ok(GetPolicyResponse { policy: Some(policy.text().into()), revision_id: Some(function.revision_id.to_string()) })

@@ -5,13 +5,13 @@ use wire::Error;
 use wire::lambda::error::INVALID_PARAMETER_VALUE;
 use wire::lambda::{ListTagsRequest, ListTagsResponse, TagResourceRequest, UntagResourceRequest};
 
-use super::{Caller, Change, invalid, mappings, owned};
+use super::{Caller, Change, invalid, mappings, named};
 use crate::api::tags::{self, Tags};
 
 pub async fn list(caller: &Caller<'_>, request: ListTagsRequest) -> Result<ListTagsResponse, Error> {
     let tags = match mappings::uuid_in(caller, &request.resource) {
         Some(uuid) => mappings::find(caller, uuid)?.tags.clone(),
-        None => owned(caller, unqualified(&request.resource)?, None)?.tags.clone(),
+        None => named(caller, unqualified(&request.resource)?, None)?.tags.clone(),
     };
     Ok(ListTagsResponse { tags: Some(tags) })
 }

@@ -15,23 +15,24 @@ use wire::pipes::{
 };
 use wire::{Error, Timestamp};
 
-use super::{Caller, operations, paging, tags};
+use super::{Caller, operations, paging, resources, tags};
 
 /// AWS's limits.
 const PAGE_PIPES_MAX: usize = 100;
 const STATE_REASON_CHARS_MAX: usize = 512;
 
 operations! {
-    "CreatePipe" => create,
-    "DeletePipe" => delete,
-    "DescribePipe" => describe,
-    "ListPipes" => list,
-    "ListTagsForResource" => tagging::list,
-    "StartPipe" => start,
-    "StopPipe" => stop,
-    "TagResource" => tagging::add,
-    "UntagResource" => tagging::remove,
-    "UpdatePipe" => update,
+    "pipes", |request|
+    "CreatePipe" on resources::own("pipe/", &request.name) => create,
+    "DeletePipe" on resources::own("pipe/", &request.name) => delete,
+    "DescribePipe" on resources::own("pipe/", &request.name) => describe,
+    "ListPipes" on resources::all() => list,
+    "ListTagsForResource" on resources::given(&request.resource_arn) => tagging::list,
+    "StartPipe" on resources::own("pipe/", &request.name) => start,
+    "StopPipe" on resources::own("pipe/", &request.name) => stop,
+    "TagResource" on resources::given(&request.resource_arn) => tagging::add,
+    "UntagResource" on resources::given(&request.resource_arn) => tagging::remove,
+    "UpdatePipe" on resources::own("pipe/", &request.name) => update,
 }
 
 /// The members that most answers about a pipe share, followed by an answer's own.

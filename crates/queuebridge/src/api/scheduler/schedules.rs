@@ -12,7 +12,7 @@ use wire::scheduler::{
 use super::{date, groups, page, retries};
 use crate::api::Caller;
 
-fn arn(caller: &Caller, group: Option<&str>, name: &str) -> String {
+pub fn arn(caller: &Caller, group: Option<&str>, name: &str) -> String {
     caller.arn("scheduler", &format!("schedule/{}/{name}", group.unwrap_or(DEFAULT_GROUP)))
 }
 

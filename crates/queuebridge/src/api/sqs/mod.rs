@@ -17,32 +17,34 @@ use std::time::Duration;
 use engine::queues::invalid_value;
 use wire::Error;
 
-use super::operations;
+use super::{operations, resources};
 
 operations! {
-    "AddPermission" => permissions::add,
-    "CancelMessageMoveTask" => moves::cancel,
-    "ChangeMessageVisibility" => settle::change_visibility,
-    "ChangeMessageVisibilityBatch" => settle::change_visibility_batch,
-    "CreateQueue" => queues::create,
-    "DeleteMessage" => settle::delete,
-    "DeleteMessageBatch" => settle::delete_batch,
-    "DeleteQueue" => queues::delete,
-    "GetQueueAttributes" => queues::get_attributes,
-    "GetQueueUrl" => queues::get_url,
-    "ListDeadLetterSourceQueues" => queues::list_dead_letter_sources,
-    "ListMessageMoveTasks" => moves::list,
-    "ListQueueTags" => queues::list_tags,
-    "ListQueues" => queues::list,
-    "PurgeQueue" => queues::purge,
-    "ReceiveMessage" => receive::receive,
-    "RemovePermission" => permissions::remove,
-    "SendMessage" => send::send,
-    "SendMessageBatch" => send::send_batch,
-    "SetQueueAttributes" => queues::set_attributes,
-    "StartMessageMoveTask" => moves::start,
-    "TagQueue" => queues::tag,
-    "UntagQueue" => queues::untag,
+    "sqs", |request|
+    "AddPermission" on access::at_url(&request.queue_url) => permissions::add,
+    "CancelMessageMoveTask" on moves::by_handle(&request.task_handle) => moves::cancel,
+    "ChangeMessageVisibility" on access::at_url(&request.queue_url) => settle::change_visibility,
+    "ChangeMessageVisibilityBatch" as "ChangeMessageVisibility" on access::at_url(&request.queue_url)
+        => settle::change_visibility_batch,
+    "CreateQueue" on resources::own("", &request.queue_name) => queues::create,
+    "DeleteMessage" on access::at_url(&request.queue_url) => settle::delete,
+    "DeleteMessageBatch" as "DeleteMessage" on access::at_url(&request.queue_url) => settle::delete_batch,
+    "DeleteQueue" on access::at_url(&request.queue_url) => queues::delete,
+    "GetQueueAttributes" on access::at_url(&request.queue_url) => queues::get_attributes,
+    "GetQueueUrl" on access::by_name(request) => queues::get_url,
+    "ListDeadLetterSourceQueues" on access::at_url(&request.queue_url) => queues::list_dead_letter_sources,
+    "ListMessageMoveTasks" on moves::source(&request.source_arn) => moves::list,
+    "ListQueueTags" on access::at_url(&request.queue_url) => queues::list_tags,
+    "ListQueues" on resources::own("", "") => queues::list,
+    "PurgeQueue" on access::at_url(&request.queue_url) => queues::purge,
+    "ReceiveMessage" on access::at_url(&request.queue_url) => receive::receive,
+    "RemovePermission" on access::at_url(&request.queue_url) => permissions::remove,
+    "SendMessage" on access::at_url(&request.queue_url) => send::send,
+    "SendMessageBatch" as "SendMessage" on access::at_url(&request.queue_url) => send::send_batch,
+    "SetQueueAttributes" on access::at_url(&request.queue_url) => queues::set_attributes,
+    "StartMessageMoveTask" on moves::both_ends(request) => moves::start,
+    "TagQueue" on access::at_url(&request.queue_url) => queues::tag,
+    "UntagQueue" on access::at_url(&request.queue_url) => queues::untag,
 }
 
 /// The longest queue name, batch entry id or permission label (AWS's limit).

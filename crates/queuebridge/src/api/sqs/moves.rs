@@ -17,6 +17,7 @@ use wire::{Arn, Error};
 
 use super::{access, count};
 use crate::api::Caller;
+use crate::auth::{Demand, Permit};
 
 /// The highest rate that can be asked for (AWS's limit).
 const RATE_MAX: u32 = 500;
@@ -33,17 +34,56 @@ fn handle(source: &Queue, task_id: Uuid) -> String {
     BASE64_STANDARD.encode(serde_json::json!(Handle { task_id, source_arn: source.arn.clone() }).to_string())
 }
 
-fn queue(caller: &Caller, parameter: &str, arn: &str, action: &str) -> Result<Arc<Queue>, Error> {
+fn read_handle(text: &str) -> Result<Handle, Error> {
+    let handle = BASE64_STANDARD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    handle.ok_or_else(|| INVALID_PARAMETER_VALUE.with("Value for parameter TaskHandle is invalid."))
+}
+
+fn not_found(parameter: &str) -> Error {
+    RESOURCE_NOT_FOUND.with(format!("The resource that you specified for the {parameter} parameter doesn't exist."))
+}
+
+fn queue(caller: &Caller, parameter: &str, arn: &str) -> Result<Arc<Queue>, Error> {
+    let queue = caller.engine.catalog.get::<Queue>(arn);
+    queue.filter(|queue| queue.region == caller.region).ok_or_else(|| not_found(parameter))
+}
+
+fn decide(caller: &Caller, demand: Demand, parameter: &str, arn: &str) -> Result<Permit, Error> {
     if !arn.parse::<Arn>().is_ok_and(|arn| arn.service == "sqs") {
         return Err(invalid_value(parameter, arn, "It must be the ARN of a queue."));
     }
-    let queue =
-        caller.engine.catalog.get::<Queue>(arn).filter(|queue| queue.region == caller.region).ok_or_else(|| {
-            RESOURCE_NOT_FOUND
-                .with(format!("The resource that you specified for the {parameter} parameter doesn't exist."))
-        })?;
-    access::authorize(caller, &queue, action)?;
-    Ok(queue)
+    access::decide(caller, demand, arn, || not_found(parameter))
+}
+
+pub fn source(caller: &Caller, demand: Demand, arn: &str) -> Result<Permit, Error> {
+    decide(caller, demand, "SourceArn", arn)
+}
+
+pub fn by_handle(caller: &Caller, demand: Demand, handle: &str) -> Result<Permit, Error> {
+    source(caller, demand, &read_handle(handle)?.source_arn)
+}
+
+/// A task does only what its starter could do by hand.
+pub fn both_ends(caller: &Caller, demand: Demand, request: &StartMessageMoveTaskRequest) -> Result<Permit, Error> {
+    let permit = source(caller, demand, &request.source_arn)?;
+    for action in ["sqs:ReceiveMessage", "sqs:DeleteMessage"] {
+        source(caller, Demand { action, ..demand }, &request.source_arn)?;
+    }
+    let send =
+        |arn: &str| decide(caller, Demand { action: "sqs:SendMessage", ..demand }, "DestinationArn", arn).map(drop);
+    match request.destination_arn.as_deref().filter(|arn| !arn.is_empty()) {
+        Some(arn) => send(arn)?,
+        None => {
+            let source = queue(caller, "SourceArn", &request.source_arn)?;
+            origins(caller, &source).try_for_each(|origin| send(&origin.arn))?;
+        }
+    }
+    Ok(permit)
+}
+
+/// The queues whose dead letters go to `source`.
+fn origins(caller: &Caller, source: &Queue) -> impl Iterator<Item = Arc<Queue>> {
+    caller.engine.catalog.list::<Queue>(source.arn_prefix()).into_iter().filter(|queue| queue.redrives_to(source))
 }
 
 pub async fn start(
@@ -54,13 +94,13 @@ pub async fn start(
     let rate = request.max_number_of_messages_per_second;
     let rate = rate.map(|rate| count("MaxNumberOfMessagesPerSecond", rate, RATE_MAX)).transpose()?;
     let _edit = engine.edit().await?;
-    let source = queue(caller, "SourceArn", &request.source_arn, "sqs:StartMessageMoveTask")?;
-    if !engine.catalog.list::<Queue>(source.arn_prefix()).iter().any(|queue| queue.redrives_to(&source)) {
+    let source = queue(caller, "SourceArn", &request.source_arn)?;
+    if origins(caller, &source).next().is_none() {
         return Err(INVALID_PARAMETER_VALUE.with("Source queue must be configured as a Dead Letter Queue."));
     }
     let destination_arn = request.destination_arn.filter(|arn| !arn.is_empty());
     if let Some(arn) = &destination_arn
-        && queue(caller, "DestinationArn", arn, "sqs:SendMessage")?.attributes.fifo != source.attributes.fifo
+        && queue(caller, "DestinationArn", arn)?.attributes.fifo != source.attributes.fifo
     {
         return Err(invalid_value(
             "DestinationArn",
@@ -77,7 +117,7 @@ pub async fn list(
     request: ListMessageMoveTasksRequest,
 ) -> Result<ListMessageMoveTasksResult, Error> {
     let max = count("MaxResults", request.max_results.unwrap_or(1), HISTORY_MAX as u32)?;
-    let source = queue(caller, "SourceArn", &request.source_arn, "sqs:ListMessageMoveTasks")?;
+    let source = queue(caller, "SourceArn", &request.source_arn)?;
     let tasks = source.move_tasks(caller.engine).await?.into_iter().take(max as usize);
     let results: Vec<_> = tasks.map(|task| describe(&source, task)).collect();
     Ok(ListMessageMoveTasksResult { results: (!results.is_empty()).then_some(results) })
@@ -108,10 +148,8 @@ pub async fn cancel(
     caller: &Caller<'_>,
     request: CancelMessageMoveTaskRequest,
 ) -> Result<CancelMessageMoveTaskResult, Error> {
-    let handle = BASE64_STANDARD.decode(&request.task_handle).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let Handle { task_id, source_arn } =
-        handle.ok_or_else(|| INVALID_PARAMETER_VALUE.with("Value for parameter TaskHandle is invalid."))?;
-    let source = queue(caller, "SourceArn", &source_arn, "sqs:CancelMessageMoveTask")?;
+    let Handle { task_id, source_arn } = read_handle(&request.task_handle)?;
+    let source = queue(caller, "SourceArn", &source_arn)?;
     let moved = source.cancel_move(caller.engine, task_id).await?;
     Ok(CancelMessageMoveTaskResult { approximate_number_of_messages_moved: Some(moved as i64) })
 }

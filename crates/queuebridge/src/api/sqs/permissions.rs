@@ -32,7 +32,7 @@ pub async fn add(caller: &Caller<'_>, request: AddPermissionRequest) -> Result<(
             Ok(())
         })
     };
-    queues::update(caller, queue_url, "sqs:AddPermission", change).await
+    queues::update(caller, queue_url, change).await
 }
 
 fn check(AddPermissionRequest { label, aws_account_ids, actions, .. }: &AddPermissionRequest) -> Result<(), Error> {
@@ -72,7 +72,7 @@ pub async fn remove(
             Ok(())
         })
     };
-    queues::update(caller, &queue_url, "sqs:RemovePermission", change).await
+    queues::update(caller, &queue_url, change).await
 }
 
 /// A policy that is left without statements is removed.

@@ -91,12 +91,12 @@ fn check_agreement(stored: &Queue, asked: &Queue, given: &Texts) -> Result<(), E
 
 pub async fn delete(caller: &Caller<'_>, request: DeleteQueueRequest) -> Result<(), Error> {
     let mut edit = caller.engine.edit().await?;
-    access::queue(caller, &request.queue_url, "sqs:DeleteQueue")?.delete(caller.engine, &mut edit);
+    access::queue(caller, &request.queue_url)?.delete(caller.engine, &mut edit);
     Ok(edit.commit().await?)
 }
 
 pub async fn purge(caller: &Caller<'_>, request: PurgeQueueRequest) -> Result<(), Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:PurgeQueue")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let seconds = caller.engine.settings.limits.purge_interval_seconds;
     match caller.engine.shard(queue.address.shard).purge(queue.address.id, Duration::from_secs(seconds.into())).await {
         Err(CallError::Refused(Refusal::PurgeInProgress)) => Err(PURGE_QUEUE_IN_PROGRESS
@@ -106,9 +106,7 @@ pub async fn purge(caller: &Caller<'_>, request: PurgeQueueRequest) -> Result<()
 }
 
 pub async fn get_url(caller: &Caller<'_>, request: GetQueueUrlRequest) -> Result<GetQueueUrlResult, Error> {
-    let account = request.queue_owner_aws_account_id.as_deref().unwrap_or(caller.account);
-    let queue = access::named(caller, caller.region, account, &request.queue_name)?;
-    access::authorize(caller, &queue, "sqs:GetQueueUrl").map_err(|_| no_such_queue())?;
+    let queue = caller.engine.catalog.get::<Queue>(&access::named_arn(caller, &request)).ok_or_else(no_such_queue)?;
     Ok(GetQueueUrlResult { queue_url: Some(access::url(caller, &queue)) })
 }
 
@@ -122,7 +120,7 @@ pub async fn list_dead_letter_sources(
     caller: &Caller<'_>,
     request: ListDeadLetterSourceQueuesRequest,
 ) -> Result<ListDeadLetterSourceQueuesResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:ListDeadLetterSourceQueues")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let is_source = |source: &Queue| source.redrives_to(&queue);
     let (queue_urls, next_token) =
         page(caller, queue.arn_prefix(), request.next_token, request.max_results, is_source)?;
@@ -147,7 +145,7 @@ pub async fn get_attributes(
     caller: &Caller<'_>,
     request: GetQueueAttributesRequest,
 ) -> Result<GetQueueAttributesResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:GetQueueAttributes")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let all = attributes::read(&queue, caller.engine.shard(queue.address.shard).depth(queue.address.id).await?);
     let asked = request.attribute_names.unwrap_or_default();
     if let Some(name) = asked.iter().find(|asked| *asked != "All" && all.iter().all(|(name, _)| name != asked)) {
@@ -162,11 +160,10 @@ pub async fn get_attributes(
 pub async fn update(
     caller: &Caller<'_>,
     url: &str,
-    action: &str,
     change: impl FnOnce(&Queue) -> Result<Queue, Error>,
 ) -> Result<(), Error> {
     let mut edit = caller.engine.edit().await?;
-    let queue = access::queue(caller, url, action)?;
+    let queue = access::queue(caller, url)?;
     let mut changed = change(&queue)?;
     if changed.attributes != queue.attributes {
         changed.modified_at = caller.engine.clock.now();
@@ -177,22 +174,22 @@ pub async fn update(
 
 pub async fn set_attributes(caller: &Caller<'_>, request: SetQueueAttributesRequest) -> Result<(), Error> {
     let change = |queue: &Queue| attributes::changed(caller.engine, queue, &request.attributes);
-    update(caller, &request.queue_url, "sqs:SetQueueAttributes", change).await
+    update(caller, &request.queue_url, change).await
 }
 
 pub async fn tag(caller: &Caller<'_>, request: TagQueueRequest) -> Result<(), Error> {
     let change = |queue: &Queue| {
         Ok(Queue { tags: tags::with(&queue.tags, request.tags, INVALID_PARAMETER_VALUE)?, ..queue.clone() })
     };
-    update(caller, &request.queue_url, "sqs:TagQueue", change).await
+    update(caller, &request.queue_url, change).await
 }
 
 pub async fn untag(caller: &Caller<'_>, request: UntagQueueRequest) -> Result<(), Error> {
     let change = |queue: &Queue| Ok(Queue { tags: tags::without(&queue.tags, &request.tag_keys), ..queue.clone() });
-    update(caller, &request.queue_url, "sqs:UntagQueue", change).await
+    update(caller, &request.queue_url, change).await
 }
 
 pub async fn list_tags(caller: &Caller<'_>, request: ListQueueTagsRequest) -> Result<ListQueueTagsResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:ListQueueTags")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     Ok(ListQueueTagsResult { tags: (!queue.tags.is_empty()).then(|| queue.tags.clone()) })
 }

@@ -15,7 +15,7 @@ use super::{VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX, access, count, seconds};
 use crate::api::Caller;
 
 pub async fn receive(caller: &Caller<'_>, request: ReceiveMessageRequest) -> Result<ReceiveMessageResult, Error> {
-    let (engine, queue) = (caller.engine, access::queue(caller, &request.queue_url, "sqs:ReceiveMessage")?);
+    let (engine, queue) = (caller.engine, access::queue(caller, &request.queue_url)?);
     let max = count("MaxNumberOfMessages", request.max_number_of_messages.unwrap_or(1), ENTRIES_MAX as u32)?;
     let wait = match request.wait_time_seconds {
         Some(wait) => seconds("WaitTimeSeconds", wait, WAIT_SECONDS_MAX)?,

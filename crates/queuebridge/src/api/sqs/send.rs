@@ -26,7 +26,7 @@ const TRACE_ATTRIBUTE: &str = "AWSTraceHeader";
 const TRACE_BYTES_MAX: usize = 8192;
 
 pub async fn send(caller: &Caller<'_>, request: SendMessageRequest) -> Result<SendMessageResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:SendMessage")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let entry = Entry {
         id: String::new(),
         message_body: request.message_body,
@@ -50,7 +50,7 @@ pub async fn send_batch(
     caller: &Caller<'_>,
     mut request: SendMessageBatchRequest,
 ) -> Result<SendMessageBatchResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:SendMessage")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let ids = batch::ids("SendMessageBatch", &mut request.entries, |entry| &mut entry.id)?;
     let drafts: Results<_> = request.entries.iter().map(|entry| draft(caller, &queue, entry)).collect();
     let mut size = 0;

@@ -15,7 +15,7 @@ use super::{VISIBILITY_SECONDS_MAX, access, seconds};
 use crate::api::Caller;
 
 pub async fn delete(caller: &Caller<'_>, request: DeleteMessageRequest) -> Result<(), Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:DeleteMessage")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     batch::only(delete_all(caller, &queue, &[&request.receipt_handle]).await?)
 }
 
@@ -23,7 +23,7 @@ pub async fn delete_batch(
     caller: &Caller<'_>,
     mut request: DeleteMessageBatchRequest,
 ) -> Result<DeleteMessageBatchResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:DeleteMessage")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let ids = batch::ids("DeleteMessageBatch", &mut request.entries, |entry| &mut entry.id)?;
     let handles: Vec<_> = request.entries.iter().map(|entry| &*entry.receipt_handle).collect();
     let results = delete_all(caller, &queue, &handles).await?;
@@ -39,7 +39,7 @@ async fn delete_all(caller: &Caller<'_>, queue: &Queue, handles: &[&str]) -> Res
 }
 
 pub async fn change_visibility(caller: &Caller<'_>, request: ChangeMessageVisibilityRequest) -> Result<(), Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:ChangeMessageVisibility")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     batch::only(change_all(caller, &queue, &[(&request.receipt_handle, Some(request.visibility_timeout))]).await?)
 }
 
@@ -47,7 +47,7 @@ pub async fn change_visibility_batch(
     caller: &Caller<'_>,
     mut request: ChangeMessageVisibilityBatchRequest,
 ) -> Result<ChangeMessageVisibilityBatchResult, Error> {
-    let queue = access::queue(caller, &request.queue_url, "sqs:ChangeMessageVisibility")?;
+    let queue = access::queue(caller, &request.queue_url)?;
     let ids = batch::ids("ChangeMessageVisibilityBatch", &mut request.entries, |entry| &mut entry.id)?;
     let changes: Vec<_> =
         request.entries.iter().map(|entry| (&*entry.receipt_handle, entry.visibility_timeout)).collect();

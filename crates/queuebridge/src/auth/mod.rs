@@ -1,0 +1,13 @@
+//! Who may come in, and what they may do.
+//!
+//! Every request but the health check passes the [`Gate`], which yields the caller's identity. Every route then states
+//! a [`Demand`], and its handler runs only with the [`Permit`] that the policies give.
+
+mod browser;
+mod demand;
+mod gate;
+pub mod keys;
+
+pub use self::browser::HostPattern;
+pub use self::demand::{Demand, Permit};
+pub use self::gate::{Gate, Visitor};
