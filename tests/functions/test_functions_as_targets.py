@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from botocore.exceptions import ClientError
 
 from harness import admit_rule, create_queue, depth, queue_arn, receive, redrive_policy, wait_until
 from harness.functions import ROLE, UPLOADS, emit, function_arn, function_table, handler_table, route, upload
@@ -96,3 +97,29 @@ def test_a_mapping_drains_a_dead_letter_queue(start_server):
     receive(sqs, source)
     assert "Messages" not in sqs.receive_message(QueueUrl=source)
     wait_until(lambda: 'drained {"order": 7}' in server.log and depth(sqs, dead) == 0, "the dead letter to be handled")
+
+
+def test_a_mapping_needs_a_visibility_timeout_as_long_as_the_functions(start_server):
+    server = start_server(config=UPLOADS)
+    upload(server.client("lambda"), "f", PRINTS, Timeout=20)
+    short, equal = (create_queue(server.sqs, f"q{seconds}", VisibilityTimeout=seconds) for seconds in (19, 20))
+    with pytest.raises(ClientError, match="InvalidParameterValue.*19 seconds is less than Function timeout: 20"):
+        connect_mapping(server, queue_arn(server.sqs, short))
+    connect_mapping(server, queue_arn(server.sqs, equal))
+
+
+@pytest.mark.parametrize("connect", [connect_mapping, connect_pipe])
+def test_a_function_that_the_server_cannot_start_costs_no_receive(start_server, tmp_path, connect):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    server = start_server(config=UPLOADS, env={"TMPDIR": str(scratch)})
+    sqs, dead = server.sqs, create_queue(server.sqs, "dead")
+    source = create_queue(sqs, "source", VisibilityTimeout=600, RedrivePolicy=redrive_policy(sqs, dead, 1))
+    upload(server.client("lambda"), "f", PRINTS)
+    # With no folder for temporary files, the code cannot be unpacked.
+    scratch.rename(tmp_path / "away")
+    sqs.send_message(QueueUrl=source, MessageBody="patient")
+    connect(server, queue_arn(sqs, source))
+    wait_until(lambda: "Cannot run function" in server.log, "the fault to be logged")
+    scratch.mkdir()
+    wait_until(lambda: "'ApproximateReceiveCount': '1'" in server.log and depth(sqs, source) == 0, "the delivery")

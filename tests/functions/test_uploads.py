@@ -140,6 +140,21 @@ def test_a_zip_cannot_unpack_past_the_limit(functions):
         upload(functions, "f", "", Code={"ZipFile": zip_of({"zeros": bytes(262_144_000)})})
 
 
+def test_an_accounts_code_has_a_quota(start_server):
+    size = len(zip_of({"app.py": returning(1)}))
+    server = start_server(config=f"{UPLOADS}[limits]\nfunction_code_bytes = {2 * size}")
+    functions = server.client("lambda")
+    for name in "ab":
+        upload(functions, name, returning(1))
+    with pytest.raises(functions.exceptions.CodeStorageExceededException):
+        upload(functions, "c", returning(1))
+    with pytest.raises(functions.exceptions.CodeStorageExceededException):
+        functions.update_function_code(FunctionName="a", ZipFile=zip_of({"app.py": returning(1), "more": ""}))
+    functions.update_function_code(FunctionName="a", ZipFile=zip_of({"app.py": returning(1)}))
+    functions.delete_function(FunctionName="b")
+    upload(functions, "c", returning(1))
+
+
 def test_code_and_settings_survive_a_crash(start_durable_server):
     server = start_durable_server(config=UPLOADS)
     functions = server.client("lambda")

@@ -136,6 +136,18 @@ def test_failed_messages_return(bench, answer, again):
     bench.source.wait_empty()
 
 
+def test_a_throttled_batch_is_offered_again_until_its_visibility_timeout_ends(bench):
+    bench.endpoint.script("/handler", 429)
+    bench.source.send("a")
+    uuid = create(bench)["UUID"]
+    assert list(map(counts, bench.batches(2)[:2])) == [[1], [1]]
+    bench.server.advance(TIMEOUT)
+    wait_until(lambda: "THROTTLING" in get(bench, uuid).get("LastProcessingResult", ""))
+    bench.endpoint.script("/handler", 200)
+    bench.source.wait_empty()
+    assert counts(bench.batches(3)[-1]) == [2]
+
+
 def test_maximum_concurrency_caps_the_calls_until_it_is_removed(bench):
     bench.hold()
     bench.source.send(*"abcdef")

@@ -6,7 +6,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from pipes_support import OTHER, TIMEOUT, batching, bodies, counts
+from pipes_support import ENRICHER, OTHER, TIMEOUT, batching, bodies, counts
 
 from harness import REGION, Reply, wait_until
 
@@ -101,6 +101,15 @@ def test_the_payload_quota_ends_a_batch_and_counts_escapes(bench):
     bench.source.wait_for(0, 2)
 
 
+def test_an_enriched_batch_fits_its_target_too(bench):
+    bench.endpoint.script("/enricher", lambda call: Reply(body=call.json))
+    for number in range(3):
+        bench.source.send(str(number) * 400_000)
+    invocation = {"LambdaFunctionParameters": {"InvocationType": "FIRE_AND_FORGET"}}
+    bench.create(Enrichment=ENRICHER, TargetParameters=invocation)
+    assert sorted(map(len, bench.batches(2))) == [1, 2]
+
+
 def test_a_running_batch_stays_hidden_past_the_visibility_timeout(bench):
     bench.hold()
     bench.create()
@@ -161,6 +170,21 @@ def test_a_slow_pipe_stays_within_the_memory_budget_and_starves_no_other(start_b
     bench.create(OTHER, name="quick", Source=quick.arn)
     quick.wait_empty()
     assert bench.source.counts()[1] <= 6
+    bench.gate.set()
+    bench.source.wait_empty()
+
+
+def test_what_an_enrichment_gives_counts_against_the_memory_budget(start_bench):
+    bench = start_bench(config="[limits]\npipe_memory_bytes = 2_000_000")
+    bench.endpoint.script("/enricher", Reply(body=["x" * 1_500_000]))
+    bench.hold()
+    bench.create(Enrichment=ENRICHER, SourceParameters=batching(1))
+    bench.source.send("first")
+    bench.batches(1)
+    # The receive that was already waiting still takes one.
+    bench.source.send(*(letter * 50_000 for letter in "abc"))
+    bench.batches(2)
+    assert bench.source.counts() == (2, 2)
     bench.gate.set()
     bench.source.wait_empty()
 

@@ -117,6 +117,17 @@ def test_an_enrichments_list_holds_back_the_rest_of_a_fifo_group(bench):
     assert sorted(bodies(bench.batches(1)[0])) == ["a0", "b0"]
 
 
+@pytest.mark.parametrize(
+    "body", ['{"batchItemFailures": [{"itemIdentifier": ""}]}', '{"mean": NaN, "batchItemFailures": []}']
+)
+def test_an_enrichments_list_that_cannot_be_trusted_fails_the_whole_batch(bench, body):
+    bench.endpoint.script("/enricher", Reply(body=body))
+    bench.source.send("a", "b")
+    bench.create(Enrichment=ENRICHER)
+    bench.wait_reason("The response is invalid")
+    assert (bench.source.counts(), bench.endpoint.requests("/handler")) == ((0, 2), [])
+
+
 def test_an_enrichment_error_fails_the_batch_before_the_target(bench):
     bench.endpoint.script("/enricher", 500)
     bench.source.send("a", "b")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from botocore.exceptions import ClientError
-from pipes_support import OTHER, ROLE, TIMEOUT, batching, bodies, counts, filtering
+from pipes_support import ENRICHER, OTHER, ROLE, TIMEOUT, batching, bodies, counts, filtering
 
 from harness import ACCOUNT, Reply, create_queue, queue_arn, receive, redrive_policy, wait_until
 
@@ -115,11 +115,15 @@ def test_another_accounts_queue_must_admit_the_role(bench):
     url = create_queue(theirs, "theirs")
     theirs.send_message(QueueUrl=url, MessageBody="private")
     bench.create(Source=queue_arn(theirs, url))
-    bench.wait_reason("not allowed to perform sqs:ReceiveMessage")
+    bench.wait_reason("not authorized to perform: sqs:ReceiveMessage")
+    assert bench.describe()["CurrentState"] == "CREATE_FAILED"
+    bench.update(Description="again")
+    bench.wait_state("UPDATE_FAILED")
     assert not bench.endpoint.requests()
     statement = {"Effect": "Allow", "Principal": {"AWS": ROLE}, "Action": "sqs:*", "Resource": queue_arn(theirs, url)}
     theirs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": [statement]})})
     assert bodies(bench.batches(1)[0]) == ["private"]
+    assert bench.describe()["CurrentState"] == "RUNNING"
 
 
 def test_a_crash_loses_no_batch_and_uses_no_receive(start_bench, start_durable_server):
@@ -151,6 +155,45 @@ def test_a_crash_keeps_a_failed_messages_count_and_timeout(start_bench, start_du
     bench.pipes.start_pipe(Name="pipe")
     bench.server.advance(TIMEOUT)
     assert counts(bench.batches(2)[1]) == [2]
+
+
+def test_every_stage_resumes_after_a_crash_with_a_batch_running_and_a_retry_pending(start_bench, start_durable_server):
+    bench = start_bench(start=start_durable_server)
+    dead, out = bench.queue("dead"), bench.queue("out")
+    source = bench.queue("orders", RedrivePolicy=redrive_policy(bench.sqs, dead.url, 2))
+
+    def enrich(call):
+        name = json.loads(call.json[0]["body"])["name"]
+        return 500 if name == "poison" else Reply(body=[{"label": name}], hold=bench.gate)
+
+    def calls():
+        records = [request.json[0] for request in bench.endpoint.requests("/enricher")]
+        return sorted(zip((json.loads(body)["name"] for body in bodies(records)), counts(records), strict=True))
+
+    bench.endpoint.script("/enricher", enrich)
+    bench.create(
+        out.arn,
+        Source=source.arn,
+        SourceParameters=batching(1) | filtering({"body": {"paid": [True]}}),
+        Enrichment=ENRICHER,
+        TargetParameters={"InputTemplate": "ship <$.label>"},
+    )
+    source.send({"name": "poison", "paid": True})
+    bench.wait_reason("error")
+    source.send({"name": "unpaid", "paid": False}, {"name": "slow", "paid": True})
+    bench.batches(2, "/enricher")
+    source.wait_for(0, 2)
+    bench.server.restart()
+    bench.gate.set()
+    assert receive(bench.sqs, out.url, delete=True)[0]["Body"] == "ship slow"
+    source.wait_for(0, 1)
+    assert calls() == [("poison", 1), ("slow", 1), ("slow", 1)]
+    bench.server.advance(TIMEOUT)
+    bench.wait_reason("error")
+    bench.server.advance(TIMEOUT)
+    assert json.loads(receive(bench.sqs, dead.url)[0]["Body"])["name"] == "poison"
+    assert calls() == [("poison", 1), ("poison", 2), ("slow", 1), ("slow", 1)]
+    assert (source.counts(), out.counts()) == ((0, 0), (0, 0))
 
 
 def test_crashes_neither_lose_nor_repeat_a_local_move(start_bench, start_durable_server):

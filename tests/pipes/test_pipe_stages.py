@@ -21,6 +21,14 @@ def test_a_message_passes_if_any_filter_matches_and_is_deleted_if_none_does(benc
     assert list(map(bodies, bench.batches(1))) == [['{"total": 250}', "plain", "123"]]
 
 
+def test_a_filtered_message_takes_no_place_in_a_batch(bench):
+    bench.create(SourceParameters=batching(2, 300) | filtering({"body": ["a", "b"]}))
+    bench.source.send("a", "filtered")
+    bench.source.wait_for(0, 1)
+    bench.source.send("b")
+    assert bodies(bench.batches(1)[0]) == ["a", "b"]
+
+
 def test_filters_see_a_messages_metadata_but_not_the_pollers(bench):
     urgent = {"messageAttributes": {"priority": {"stringValue": ["high"]}}, "body": {"n": [1]}}
     bench.create(SourceParameters=filtering(urgent, {"eventSource": ["aws:sqs"]}))
@@ -124,6 +132,16 @@ def test_fire_and_forget_does_not_wait_for_the_function(bench):
     assert bodies(bench.batches(1)[0]) == ["a", "b"]
 
 
+def test_fire_and_forget_survives_the_purge_of_a_batchs_first_message(bench):
+    invocation = {"LambdaFunctionParameters": {"InvocationType": "FIRE_AND_FORGET"}}
+    bench.create(SourceParameters=batching(2, 300), TargetParameters=invocation)
+    bench.source.send("purged")
+    bench.source.wait_for(0, 1)
+    bench.sqs.purge_queue(QueueUrl=bench.source.url)
+    bench.source.send("kept")
+    assert "kept" in bodies(bench.batches(1)[0])
+
+
 def test_a_bus_gets_each_record_as_an_events_detail(bench):
     events, out = bench.server.events, bench.queue("out")
     rule = events.put_rule(Name="all", EventPattern='{"source": [{"prefix": ""}]}')["RuleArn"]
@@ -177,6 +195,13 @@ def test_a_log_group_gets_a_line_for_each_record(bench):
     bench.source.send({"n": 1}, "text")
     bench.source.wait_empty()
     assert [(line["logStream"], line["message"]) for line in bench.logged()] == [("s", {"n": 1}), ("s", "text")]
+
+
+def test_a_log_streams_name_is_never_a_path(bench):
+    bench.create(LOG_GROUP, TargetParameters={"CloudWatchLogsParameters": {"LogStreamName": "$.body"}})
+    bench.source.send("text")
+    bench.source.wait_empty()
+    assert [line["logStream"] for line in bench.logged()] == ["$.body"]
 
 
 def logs(level, **options):

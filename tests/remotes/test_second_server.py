@@ -1,6 +1,7 @@
 """A second queuebridge as the remote."""
 
 import json
+import threading
 
 import pytest
 from botocore.exceptions import ClientError
@@ -74,6 +75,32 @@ def test_a_remote_queue_gets_back_only_the_reported_failures(server, far_sqs, en
     assert sorted(record["body"] for record in records) == ["bad", "bad", "good"]
     assert records[0]["eventSourceARN"] == remote_arn("sqs", "source")
     assert records[0]["messageAttributes"]["n"]["stringValue"] == "1"
+
+
+def test_a_remote_fifo_group_is_retried_before_its_later_messages(server, far_sqs, endpoint):
+    def reject_second(request):
+        return Reply(body={"batchItemFailures": [{"itemIdentifier": request.json[1]["messageId"]}]})
+
+    endpoint.script("/near", reject_second, 200)
+    source = create_queue(far_sqs, "source.fifo", ContentBasedDeduplication=True, VisibilityTimeout=1)
+    sent = [f"m{number}" for number in range(15)]
+    send(far_sqs, source, sent, MessageGroupId="g")
+    server.pipes.create_pipe(Name="p", RoleArn=ROLE, Source=queue_arn(far_sqs, source), Target=function_arn("near"))
+    wait_until(lambda: depth(far_sqs, source) == 0, "the messages to be deleted")
+    assert [record["body"] for request in endpoint.requests() for record in request.json] == sent[:10] + sent[1:]
+
+
+def test_a_remote_source_keeps_near_the_memory_budget(start_server, remote, far_sqs, endpoint):
+    limits = "[limits]\npipe_batches_at_start = 100\npipe_memory_bytes = 5_000_000"
+    server = start_server("--function", f"near={endpoint.url('/near')}", config=remote_table(remote.url) + limits)
+    release, source = threading.Event(), create_queue(far_sqs, "source")
+    endpoint.script("/near", Reply(hold=release))
+    send(far_sqs, source, ["x" * 100_000] * 30)
+    server.pipes.create_pipe(Name="p", RoleArn=ROLE, Source=queue_arn(far_sqs, source), Target=function_arn("near"))
+    endpoint.wait_for(1)
+    # Ten at first, whose weight is not yet known, and then no more than the pipe's half of the budget has room for.
+    receive(far_sqs, source, 15)
+    release.set()
 
 
 def test_a_pipe_keeps_order_into_a_remote_fifo_queue_through_an_outage(server, remote, far_sqs):

@@ -117,6 +117,8 @@ pub struct Limits {
     pub pipes: usize,
     /// Event source mappings in one account and region (ours).
     pub mappings: usize,
+    /// The zips of all functions in one account and region.
+    pub function_code_bytes: u64,
     /// The batches that a pipe or mapping may run at once before it has ramped up.
     pub pipe_batches_at_start: NonZeroU32,
     /// How fast that number grows while there is a backlog.
@@ -163,6 +165,7 @@ impl Default for Limits {
             replay_start_seconds: 3,
             pipes: 10_000,
             mappings: 10_000,
+            function_code_bytes: 75 << 30,
             pipe_batches_at_start: const { NonZeroU32::new(5).unwrap() },
             pipe_batches_per_minute: 300,
             pipe_batches: const { NonZeroU32::new(1000).unwrap() },

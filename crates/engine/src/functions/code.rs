@@ -48,6 +48,10 @@ impl CheckedZip {
         .await
     }
 
+    pub fn size(&self) -> usize {
+        self.content.len()
+    }
+
     pub fn store(self, edit: &mut Edit) -> Zip {
         Zip { blob: edit.put_blob(&self.content), sha256: self.sha256 }
     }

@@ -72,12 +72,15 @@ impl<'a> Batcher<'a> {
 
     /// Moves buffered messages into the batch, and returns whether it is full.
     fn load(&mut self, batch: &mut Batch) -> bool {
-        let (size, stage) = (self.flow.plan.source.batch_size, self.flow.plan.first_stage());
+        let plan = &self.flow.plan;
+        let (size, stage) = (plan.source.batch_size, plan.first_stage());
+        // An enrichment may pass on all that it is given.
+        let bytes_max = stage.bytes_max().min(plan.target.bytes_max());
         while let Some(next) = self.buffer.front().filter(|_| batch.items.len() < size) {
             let payload = next.payload_bytes();
             // A template may shrink a record, but the quota is on what the pipe is given too.
             let bytes = 1 + if stage.has_template() { payload.max(next.claimed.weight()) } else { payload };
-            if batch.bytes + bytes > stage.bytes_max() && !batch.items.is_empty() {
+            if batch.bytes + bytes > bytes_max && !batch.items.is_empty() {
                 return true;
             }
             batch.bytes += bytes;

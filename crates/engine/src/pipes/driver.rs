@@ -8,9 +8,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::batch::Batcher;
+use super::budget::Account;
 use super::execution;
 use super::intake::{Arrival, Intake};
-use super::plan::{Dialect, Plan};
+use super::plan::Plan;
 use super::runners::Health;
 use super::scaling::{Ramp, Scaling, Streak};
 use super::source::{Claimed, Fate, Source};
@@ -25,6 +26,7 @@ pub(super) struct Flow {
     pub engine: Arc<Engine>,
     pub plan: Plan,
     pub source: Source,
+    pub account: Arc<Account>,
     pub health: Arc<Health>,
     pub stop: CancellationToken,
     /// Work that the driver waits for only at its end.
@@ -58,7 +60,8 @@ impl Flow {
 
 pub(super) async fn run(engine: Arc<Engine>, plan: Plan, health: Arc<Health>, stop: CancellationToken) {
     let source = Source::open(&engine, &plan.source.arn);
-    let flow = Arc::new(Flow { engine, plan, source, health, stop, behind: TaskTracker::new() });
+    let account = engine.drivers.budget.open_account();
+    let flow = Arc::new(Flow { engine, plan, source, account, health, stop, behind: TaskTracker::new() });
     if flow.plan.shows_batches() || !flow.source.is_local() {
         run_batches(&flow).await
     } else {
@@ -74,9 +77,8 @@ async fn run_batches(flow: &Arc<Flow>) {
     let scaling =
         if plan.is_local_move() { Scaling { start: plan.scaling.ceiling, ..plan.scaling } } else { plan.scaling };
     let (mut ramp, mut batcher) = (Ramp::new(scaling, engine.clock.now()), Batcher::new(flow));
-    let minds_failures = plan.dialect != Dialect::Mapping { reports_failures: true };
     let note = |ramp: &mut Ramp, ended: Result<bool, _>| {
-        ramp.note(engine.clock.now(), ended.expect("an execution does not panic") && minds_failures);
+        ramp.note(engine.clock.now(), ended.expect("an execution does not panic"));
     };
     while !stop.is_cancelled() {
         let Some(spare) = ramp.allowance(engine.clock.now()).checked_sub(running.len() + 1) else {

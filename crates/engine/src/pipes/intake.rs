@@ -1,11 +1,9 @@
 //! Takes messages from a source within the budget, and filters them.
 
-use std::sync::Arc;
-
 use outbound::failure::Failure;
 use shard::{GroupKey, Timestamp};
 
-use super::budget::{Account, Charge, GRANT_BYTES_MIN};
+use super::budget::{Charge, GRANT_BYTES_MIN};
 use super::driver::Flow;
 use super::record::Record;
 use super::runners::Concern;
@@ -33,14 +31,13 @@ pub(super) struct Arrival {
 
 pub(super) struct Intake<'a> {
     flow: &'a Flow,
-    account: Arc<Account>,
     /// Whether the last receive brought something. If not, the next one waits, holding no budget.
     pub has_backlog: bool,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(flow: &'a Flow) -> Self {
-        Self { flow, account: flow.engine.drivers.budget.open_account(), has_backlog: false }
+        Self { flow, has_backlog: false }
     }
 
     /// Up to so many messages and bytes, or none if `deadline` comes first. `None` when the driver is to stop.
@@ -49,13 +46,13 @@ impl<'a> Intake<'a> {
         let room = tokio::select! {
             biased;
             () = stop.cancelled() => return None,
-            room = self.account.room() => room,
+            room = self.flow.account.room() => room,
             () = engine.clock.sleep_until(deadline) => return Some(self.arrival(Vec::new())),
         };
         // Each message will also be held as its payload.
         let (bytes, wait_until) =
             if self.has_backlog { (bytes.min(room / 2), None) } else { (GRANT_BYTES_MIN, Some(deadline)) };
-        let _reserved = self.account.charge(if self.has_backlog { 2 * bytes } else { 0 });
+        let _reserved = self.flow.account.charge(if self.has_backlog { 2 * bytes } else { 0 });
         let arrival = self.arrival(self.poll(Ask { messages, bytes, wait_until }, deadline).await);
         self.has_backlog = !arrival.messages.is_empty();
         // A message that was sent after a change was acknowledged must not meet the old settings.
@@ -67,13 +64,13 @@ impl<'a> Intake<'a> {
     }
 
     fn arrival(&self, messages: Vec<Claimed>) -> Arrival {
-        Arrival { charge: self.account.charge(messages.iter().map(Claimed::weight).sum()), messages }
+        Arrival { charge: self.flow.account.charge(messages.iter().map(Claimed::weight).sum()), messages }
     }
 
     async fn poll(&self, ask: Ask, deadline: Timestamp) -> Vec<Claimed> {
         let Flow { engine, plan, source, health, stop, .. } = self.flow;
         let mut versions = engine.catalog.watch();
-        let receive = source.receive(engine, &plan.actor, ask, || health.report(Concern::Source, None));
+        let receive = source.receive(engine, &plan.actor, ask, || health.note_source_reached());
         // One that does not wait is seen through, so that what it brings can be given back.
         let received =
             if ask.wait_until.is_some() { stop.run_until_cancelled(receive).await } else { Some(receive.await) };

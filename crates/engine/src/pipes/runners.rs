@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::driver;
 use super::plan::Plan;
+use super::{driver, source};
 use crate::catalog::Definition;
 use crate::engine::Engine;
 
@@ -36,6 +36,8 @@ pub enum Progress {
     Done,
     /// The stored settings cannot run on this server, for example because a remote has left the config file.
     Failed,
+    /// The role could not read the source when the driver started, and has not been admitted since.
+    Denied,
 }
 
 pub struct Status {
@@ -47,6 +49,7 @@ pub struct Status {
 #[derive(Clone, Copy)]
 pub(super) enum Concern {
     Settings,
+    Admission,
     Source,
     Execution,
     Log,
@@ -61,7 +64,7 @@ pub(super) struct Health {
 
 #[derive(Default)]
 struct Problems {
-    by_concern: [Option<String>; 4],
+    by_concern: [Option<String>; 5],
     warned_at: Option<Instant>,
 }
 
@@ -78,10 +81,16 @@ impl Health {
         problems.by_concern[concern as usize] = problem;
     }
 
+    pub fn note_source_reached(&self) {
+        let problems = &mut self.problems.lock().by_concern;
+        (problems[Concern::Admission as usize], problems[Concern::Source as usize]) = (None, None);
+    }
+
     fn status(&self) -> Status {
         let problems = &self.problems.lock().by_concern;
         let progress = match problems[Concern::Settings as usize] {
             Some(_) => Progress::Failed,
+            None if problems[Concern::Admission as usize].is_some() => Progress::Denied,
             None if self.has_started.load(Ordering::SeqCst) => Progress::Done,
             None => Progress::Pending,
         };
@@ -143,6 +152,9 @@ pub(super) fn follow<T: Runnable>(engine: &Arc<Engine>, old: Option<&Arc<T>>, ne
 async fn run<T: Runnable>(engine: Arc<Engine>, definition: &T, health: Arc<Health>, stop: CancellationToken) {
     let plan = definition.plan_if_enabled(&engine).transpose();
     let plan = plan.map_err(|reason| health.report(Concern::Settings, Some(reason)));
+    if let Ok(Some(plan)) = &plan {
+        health.report(Concern::Admission, source::denial(&engine, &plan.source.arn, &plan.actor));
+    }
     health.has_started.store(true, Ordering::SeqCst);
     if let Ok(Some(plan)) = plan {
         driver::run(engine, plan, health, stop).await;

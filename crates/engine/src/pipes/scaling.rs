@@ -14,6 +14,13 @@ const FAILURES_BEFORE_HOLD: u32 = 3;
 /// Each failed batch in a row adds this to the pause before the next, up to [`PAUSE_MAX`] (ours).
 const PAUSE_STEP: Duration = Duration::from_millis(1);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
+/// The pause before a failed call is made again doubles from the first to the second (ours).
+const RETRY_PAUSE_MIN: Duration = Duration::from_millis(250);
+const RETRY_PAUSE_MAX: Duration = Duration::from_secs(5);
+
+pub(super) fn retry_pause(earlier_failures: u32) -> Duration {
+    RETRY_PAUSE_MIN.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(RETRY_PAUSE_MAX)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scaling {

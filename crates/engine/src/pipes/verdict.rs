@@ -23,7 +23,14 @@ pub(super) enum Report {
 /// Reads the response to a batch whose messages have `ids`.
 pub(super) fn read(response: &str, ids: impl Iterator<Item = String>) -> Report {
     let Ok(document) = Document::parse(response) else {
-        return if response.trim_ascii().is_empty() { Report::Silent } else { Report::NotJson };
+        return match response.trim_ascii() {
+            "" => Report::Silent,
+            // Python writes NaN, for one, and the handler still counts on its list.
+            text if text.starts_with('{') && LIST_KEYS.iter().any(|key| text.contains(&format!(r#""{key}""#))) => {
+                Report::Invalid("it has batchItemFailures, but is not JSON")
+            }
+            _ => Report::NotJson,
+        };
     };
     let lists: Vec<_> = LIST_KEYS.iter().filter_map(|key| document.root().get(key)).collect();
     if lists.is_empty() {
@@ -79,7 +86,9 @@ mod tests {
         other_json_is_silent: report(r#"{"statusCode": 500}"#) => Report::Silent,
         a_list_inside_an_array_is_a_payload: report(r#"[{"batchItemFailures": 1}]"#) => Report::Silent,
         plain_text_is_not_json: report("done") => Report::NotJson,
-        a_cut_off_list_is_not_json: report(r#"{"batchItemFailures": ["#) => Report::NotJson,
+        a_cut_off_list_is_invalid: report(r#"{"batchItemFailures": ["#) => Report::Invalid(_),
+        a_list_beside_what_is_not_json_is_invalid:
+            report(r#"{"mean": NaN, "batchItemFailures": [{"itemIdentifier": "a"}]}"#) => Report::Invalid(_),
         an_empty_identifier_is_invalid: listing(r#"[{"itemIdentifier": ""}]"#) => Report::Invalid(_),
         a_null_identifier_is_invalid: listing(r#"[{"itemIdentifier": null}]"#) => Report::Invalid(_),
         a_number_as_identifier_is_invalid: listing(r#"[{"itemIdentifier": 1}]"#) => Report::Invalid(_),

@@ -38,7 +38,7 @@ pub struct Parameters<T = String> {
     pub resources: Vec<T>,
     /// Buses and log groups: RFC 3339, or milliseconds since 1970. By default, now.
     pub time: Option<T>,
-    /// Log groups.
+    /// Log groups. As on AWS, it is never a path.
     pub log_stream_name: Option<T>,
 }
 
@@ -89,7 +89,10 @@ impl Parameters {
     }
 
     pub(super) fn compile(&self) -> Parameters<Dynamic> {
-        self.map(|text| Some(Dynamic { text: text.clone(), path: Path::parse(text).ok() }))
+        Parameters {
+            log_stream_name: self.log_stream_name.clone().map(|text| Dynamic { text, path: None }),
+            ..self.map(|text| Some(Dynamic { text: text.clone(), path: Path::parse(text).ok() }))
+        }
     }
 
     pub(super) fn timestamp(&self) -> Result<Option<Timestamp>, Failure> {

@@ -61,12 +61,10 @@ impl Fates {
         is_done
     }
 
-    /// Makes `effects` happen if, and when, the message is deleted. Those of a whole batch go with its first.
-    pub fn attach(&mut self, position: Option<usize>, effects: Effects) {
-        if let Some(fate) =
-            self.all[position.unwrap_or(0)..].iter_mut().map(|(_, fate)| fate).find(|fate| is_done(fate))
-        {
-            *fate = Fate::Done(effects);
+    /// Makes `effects` happen if, and when, the message is deleted.
+    pub fn attach(&mut self, position: usize, effects: Effects) {
+        if let (_, Fate::Done(attached)) = &mut self.all[position] {
+            *attached = effects;
         }
     }
 

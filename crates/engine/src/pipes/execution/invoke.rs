@@ -8,8 +8,9 @@ use crate::driver::Effects;
 use crate::pipes::driver::Flow;
 use crate::pipes::journal::{Data, Part, Step};
 use crate::pipes::plan::{Dialect, Stage};
+use crate::pipes::scaling::retry_pause;
 use crate::pipes::verdict::{self, Report};
-use crate::targets::Entry;
+use crate::targets::{CallFailure, Entry, Reply};
 
 /// What a stage gave back.
 pub(super) enum Answer {
@@ -39,7 +40,7 @@ impl Load {
         }
     }
 
-    /// The whole batch as one entry. It fails as a whole, and is staged with its first message.
+    /// The whole batch as one entry. It fails as a whole.
     fn into_array(self, dialect: Dialect) -> Self {
         let (open, close) = dialect.brackets();
         let bytes = self.entries.iter().map(|entry| entry.payload.len() + 1).sum::<usize>();
@@ -130,19 +131,20 @@ impl Execution<'_> {
         if is_verdict { Answer::Verdict } else { response.map_or(Answer::None, Answer::Payload) }
     }
 
-    /// Straight from a local queue, the effects are committed with the messages' deletion, and so happen exactly once.
+    /// In a local move, each message's effects are committed with its deletion, and so happen exactly once. Those of a
+    /// whole batch cannot go with any one message, which someone else may have deleted meanwhile.
     async fn stage(&mut self, stage: &Stage, load: &Load) -> Option<String> {
         let Flow { engine, plan, source, .. } = self.flow;
-        let (is_atomic, mut apart) = (source.is_local() && plan.enrichment.is_none(), Effects::new());
+        let (is_atomic, mut apart) = (source.is_local() && plan.is_local_move(), Effects::new());
         for (&origin, entry) in load.origins.iter().zip(&load.entries) {
             if !self.fates.may_send(origin) {
                 continue;
             }
             let mut effects = Effects::with_capacity(1);
-            match stage.target.stage(engine, entry, &mut effects) {
-                Ok(()) if is_atomic => self.fates.attach(origin, effects),
-                Ok(()) => apart.append(&mut effects),
-                Err(failure) => self.fail(origin, failure, stage),
+            match (stage.target.stage(engine, entry, &mut effects), origin) {
+                (Ok(()), Some(position)) if is_atomic => self.fates.attach(position, effects),
+                (Ok(()), _) => apart.append(&mut effects),
+                (Err(failure), _) => self.fail(origin, failure, stage),
             }
         }
         if !apart.is_empty()
@@ -150,7 +152,6 @@ impl Execution<'_> {
             && let Err(error) = engine.apply(apart).await
         {
             self.fail(None, Failure::transient(ErrorCode::InternalError, error.to_string()), stage);
-            self.fates.release_all();
         }
         None
     }
@@ -158,13 +159,29 @@ impl Execution<'_> {
     /// Returns the response, which only a target that takes one entry at a time has.
     async fn call(&mut self, stage: &Stage, load: &Load) -> Option<String> {
         let mut response = None;
-        for (&origin, result) in load.origins.iter().zip(stage.target.call(&self.flow.engine, &load.entries).await) {
+        for (&origin, result) in load.origins.iter().zip(self.attempt(stage, load).await) {
             match result.map_err(|refusal| refusal.failure).and_then(|reply| reply.body()) {
                 Ok(body) => response = Some(body),
                 Err(failure) => self.fail(origin, failure, stage),
             }
         }
         response.map(|body| String::from_utf8_lossy(&body).into_owned())
+    }
+
+    /// A mapping offers a throttled batch again for as long as its visibility timeout lasts.
+    async fn attempt(&self, stage: &Stage, load: &Load) -> Vec<Result<Reply, CallFailure>> {
+        let (Flow { engine, plan, source, stop, .. }, mut throttles) = (self.flow, 0);
+        loop {
+            let results = stage.target.call(engine, &load.entries).await;
+            let is_throttled = matches!(&results[..], [Err(refusal)] if refusal.failure.code == ErrorCode::Throttling);
+            let pause = retry_pause(throttles);
+            let has_time = || engine.clock.now() + pause < self.flushed_at + source.visibility_timeout(engine);
+            let is_retried = is_throttled && plan.dialect != Dialect::Pipe && has_time();
+            if !is_retried || stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return results;
+            }
+            throttles += 1;
+        }
     }
 
     /// Applies a failure list, and returns whether the response was one.

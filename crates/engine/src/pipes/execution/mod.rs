@@ -7,10 +7,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use outbound::failure::{ErrorCode, Failure};
+use outbound::failure::{ErrorCode, Failure, Retry};
 use pattern::{Document, Kind, Value};
+use shard::Timestamp;
 
 use self::fates::Fates;
+use super::budget::Charge;
 use super::driver::Flow;
 use super::intake::Item;
 use super::journal::{self, Data, Fault, Journal, Part, Step};
@@ -30,29 +32,42 @@ struct Piece {
     entry: Result<Entry<'static>, Failure>,
 }
 
+impl Piece {
+    fn payload_bytes(&self) -> usize {
+        self.entry.as_ref().map_or(0, |entry| entry.payload.len())
+    }
+}
+
 struct Execution<'a> {
     flow: &'a Flow,
     messages: &'a [Claimed],
+    flushed_at: Timestamp,
+    /// For what the enrichment gives.
+    charge: Charge,
     fates: Fates,
     journal: Journal<'a>,
     /// The latest failure.
     fault: Option<Fault>,
+    /// Whether this server was to blame for one.
+    is_at_fault: bool,
 }
 
-/// Returns whether the batch failed as a whole. A local move returns at once, with its commit under way.
+/// Returns whether the driver should slow down. A local move returns at once, with its commit under way.
 pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
     let flushed_at = flow.engine.clock.now();
     let fates = Fates::new(items.iter().map(|item| item.group));
     let (messages, (pieces, charges)): (Vec<_>, (Vec<_>, Vec<_>)) = (items.into_iter().enumerate())
         .map(|(position, item)| (item.claimed, (Piece { origin: Some(position), entry: item.entry }, item.charge)))
         .unzip();
-    let mut execution = Execution { flow, messages: &messages, fates, journal: Journal::new(flow), fault: None };
+    let (charge, journal) = (flow.account.charge(0), Journal::new(flow));
+    let mut execution =
+        Execution { flow, messages: &messages, flushed_at, charge, fates, journal, fault: None, is_at_fault: false };
     let is_in_time = tokio::select! {
         biased;
         () = execution.pass(pieces) => true,
         () = flow.engine.clock.sleep_until(flushed_at + EXECUTION_TIME_MAX), if flow.plan.dialect == Dialect::Pipe => false,
     };
-    let has_failed = execution.conclude(is_in_time);
+    let should_slow = execution.conclude(is_in_time);
     let Execution { fates, journal, .. } = execution;
     let (records, fates) = (journal.into_records(), messages.into_iter().zip(fates.finish()).collect());
     let (settled, shared) = (flow.source.settle(&flow.engine, fates, flushed_at), flow.clone());
@@ -63,7 +78,7 @@ pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
         }
         drop(charges);
     });
-    has_failed
+    should_slow
 }
 
 impl Execution<'_> {
@@ -75,6 +90,7 @@ impl Execution<'_> {
         });
         if let Some(enrichment) = &plan.enrichment {
             pieces = self.enrich(enrichment, pieces).await;
+            self.charge.grow(pieces.iter().map(Piece::payload_bytes).sum());
         }
         if self.fates.done() == 0 {
             return;
@@ -133,7 +149,7 @@ impl Execution<'_> {
     fn within_limits(&mut self, pieces: impl Iterator<Item = Piece>) -> Vec<Piece> {
         let (limit, mut all, mut bytes) = (self.flow.plan.target.records_max(), Vec::new(), 0);
         for piece in pieces {
-            bytes += piece.entry.as_ref().map_or(0, |entry| entry.payload.len());
+            bytes += piece.payload_bytes();
             if all.len() == limit || bytes > PAYLOAD_BYTES_MAX {
                 self.refuse_batch(format!(
                     "The enrichment gave more records than the target takes: {limit}, and {PAYLOAD_BYTES_MAX} bytes."
@@ -156,13 +172,19 @@ impl Execution<'_> {
         self.messages.iter().map(|claimed| Record::of(claimed).map(|record| record.id()).unwrap_or_default())
     }
 
-    /// Fails the message at `origin`, or the whole batch.
+    /// Fails the message at `origin`, or the whole batch. A passing fault of this server's releases the batch instead.
     fn fail(&mut self, origin: Option<usize>, failure: Failure, stage: &Stage) {
-        self.fates.fail(origin);
+        // A damaged message is an internal error too, but a permanent one: it must reach the dead-letter queue.
+        if failure.code == ErrorCode::InternalError && failure.retry != Retry::Never {
+            self.is_at_fault = true;
+            self.fates.release_all();
+        } else {
+            self.fates.fail(origin);
+        }
         self.fault = Some(Fault { failure, service: stage.target.arn().service.clone(), request_id: None });
     }
 
-    /// Returns whether the batch failed as a whole.
+    /// Returns whether the driver should slow down.
     fn conclude(&mut self, is_in_time: bool) -> bool {
         if !is_in_time {
             let message = format!("The execution took more than {} seconds.", EXECUTION_TIME_MAX.as_secs());
@@ -181,6 +203,7 @@ impl Execution<'_> {
         self.flow
             .health
             .report(Concern::Execution, failure.map(|failure| format!("The last batch had an error: {failure}")));
-        done == 0
+        // Released messages come back at once, so even a mapping that errors do not slow must pause for them.
+        self.is_at_fault || (done == 0 && self.flow.plan.dialect != Dialect::Mapping { reports_failures: true })
     }
 }

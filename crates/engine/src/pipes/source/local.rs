@@ -27,11 +27,7 @@ pub(super) async fn receive(
     let mut versions = engine.catalog.watch();
     let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
     let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
-    for action in ACTIONS {
-        let resource = Resource::with_policy(arn, queue.attributes.policy.as_ref());
-        let allowed = reader.check(engine, &Deed { action, ..Deed::local(Kind::Queue, resource) });
-        allowed.map_err(|failure| Outage { reason: failure.message, pause: None })?;
-    }
+    admit(engine, arn, &queue, reader)?;
     reached();
     let receive = Receive { max_bytes: ask.bytes, ..queue.receive(engine, ask.messages) };
     let (driver, terms) = (engine.shard(queue.address.shard), dead_letter_queue(&receive));
@@ -61,6 +57,15 @@ pub(super) async fn receive(
             Err(Outage { reason: format!("The source queue cannot be read: {error}"), pause: Some(RECONNECT_PAUSE) })
         }
     }
+}
+
+pub(super) fn admit(engine: &Engine, arn: &str, queue: &Queue, reader: &Actor) -> Result<(), Outage> {
+    for action in ACTIONS {
+        let resource = Resource::with_policy(arn, queue.attributes.policy.as_ref());
+        let allowed = reader.check(engine, &Deed { action, ..Deed::local(Kind::Queue, resource) });
+        allowed.map_err(|failure| Outage { reason: failure.message, pause: None })?;
+    }
+    Ok(())
 }
 
 fn dead_letter_queue(receive: &Receive) -> Option<QueueAddress> {

@@ -65,6 +65,12 @@ pub(super) struct Outage {
     pub pause: Option<Duration>,
 }
 
+/// Why `reader` may not read a queue of this server, if it may not.
+pub(super) fn denial(engine: &Engine, arn: &str, reader: &Actor) -> Option<String> {
+    let queue = engine.catalog.get::<Queue>(arn).filter(|_| engine.remotes.serving(arn).is_none())?;
+    local::admit(engine, arn, &queue, reader).err().map(|outage| outage.reason)
+}
+
 pub(super) enum Source {
     Local(Arc<str>),
     Remote(RemoteQueue),
@@ -80,6 +86,15 @@ impl Source {
 
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local(_))
+    }
+
+    pub fn visibility_timeout(&self, engine: &Engine) -> Duration {
+        match self {
+            Self::Local(arn) => {
+                engine.catalog.get::<Queue>(arn).map_or(Duration::ZERO, |queue| queue.visibility_timeout())
+            }
+            Self::Remote(queue) => queue.visibility_timeout(),
+        }
     }
 
     /// `reached` is called once the queue is known to be there, which is before any wait for a message.

@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ask, Claimed, Fate, Outage};
 use crate::engine::Engine;
+use crate::pipes::scaling::retry_pause;
 
 /// In one receive (AWS).
 const MESSAGES_MAX: usize = 10;
@@ -26,10 +27,7 @@ const LEASE_MIN: Duration = Duration::from_secs(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the queue's visibility timeout is remembered (ours).
 const ATTRIBUTES_AGE_MAX: Duration = Duration::from_secs(60);
-/// The pause after a failed call doubles from the first to the second (ours).
-const PAUSE_MIN: Duration = Duration::from_millis(250);
-const PAUSE_MAX: Duration = Duration::from_secs(5);
-/// With those pauses, about a minute. A message that could not be deleted comes again.
+/// With the pauses between them, about a minute. A message that could not be deleted comes again.
 const DELETE_ATTEMPTS: u32 = 16;
 /// SQS's default, for a server that does not tell.
 const VISIBILITY_TIMEOUT_DEFAULT: Duration = Duration::from_secs(30);
@@ -52,6 +50,8 @@ struct State {
     visibility_timeout: Duration,
     attributes_read_at: Option<Instant>,
     last_received: usize,
+    /// The heaviest message of the last receive that brought any.
+    last_weight: usize,
     failures: u32,
 }
 
@@ -61,14 +61,14 @@ impl State {
     }
 }
 
-fn pause(failures: u32) -> Duration {
-    PAUSE_MIN.saturating_mul(2_u32.saturating_pow(failures)).min(PAUSE_MAX)
-}
-
 impl RemoteQueue {
     pub fn new(remote: Arc<Remote>, arn: &str) -> Self {
         let shared = Arc::new(Shared { remote, arn: arn.to_owned(), state: Mutex::default() });
         Self { _renewals: AbortOnDropHandle::new(tokio::spawn(shared.clone().keep_hidden())), shared }
+    }
+
+    pub(super) fn visibility_timeout(&self) -> Duration {
+        self.shared.state.lock().visibility_timeout
     }
 
     pub(super) async fn receive(
@@ -80,11 +80,12 @@ impl RemoteQueue {
         let received = self.shared.receive(ask, now, reached).await;
         let mut state = self.shared.state.lock();
         state.last_received = received.as_ref().map_or(0, Vec::len);
+        state.last_weight = received.iter().flatten().map(Claimed::weight).max().unwrap_or(state.last_weight);
         let failures = std::mem::take(&mut state.failures);
         received.map_err(|failure| {
             // Reading the attributes again shows that the remote is back, without waiting for a message.
             (state.failures, state.attributes_read_at) = (failures.saturating_add(1), None);
-            Outage { reason: format!("The source queue cannot be read: {failure}"), pause: Some(pause(failures)) }
+            Outage { reason: format!("The source queue cannot be read: {failure}"), pause: Some(retry_pause(failures)) }
         })
     }
 
@@ -95,7 +96,7 @@ impl RemoteQueue {
         flushed_at: Timestamp,
     ) -> impl Future<Output = ()> + Send + use<> {
         let (shared, stopping) = (self.shared.clone(), engine.stopping().clone());
-        let left = (flushed_at + shared.state.lock().visibility_timeout).since(engine.clock.now());
+        let left = (flushed_at + self.visibility_timeout()).since(engine.clock.now());
         let [mut done, mut failed, mut released] = [const { Vec::new() }; 3];
         for (claimed, fate) in fates {
             let Claimed::Remote(message) = claimed else { continue };
@@ -118,16 +119,18 @@ impl Shared {
     async fn receive(&self, ask: Ask, now: Timestamp, reached: impl FnOnce()) -> Result<Vec<Claimed>, RemoteFailure> {
         self.read_attributes().await?;
         reached();
-        let (lease, last_received) = {
+        let (lease, last_received, last_weight) = {
             let state = self.state.lock();
-            (state.lease(), state.last_received)
+            (state.lease(), state.last_received, state.last_weight)
         };
+        // SQS takes no limit in bytes, so messages are taken to weigh what the last ones did.
+        let wanted = ask.messages.min((ask.bytes / last_weight.max(1)).max(1));
         // Calls cost money, so only full answers earn more of them.
         let receives =
             if ask.wait_until.is_some() { 1 } else { (last_received / MESSAGES_MAX * 2).clamp(1, RECEIVES_MAX) };
         let wait = ask.wait_until.map_or(Duration::ZERO, |deadline| deadline.since(now));
-        let calls = (0..ask.messages).step_by(MESSAGES_MAX).take(receives).map(async |first| {
-            let receive = Receive { messages_max: ask.messages - first, wait, visibility_timeout: Some(lease) };
+        let calls = (0..wanted).step_by(MESSAGES_MAX).take(receives).map(async |first| {
+            let receive = Receive { messages_max: wanted - first, wait, visibility_timeout: Some(lease) };
             let messages = self.remote.receive_messages(&self.arn, receive).await?;
             let renewal = Instant::now() + lease / 2;
             self.state.lock().renewals.extend(messages.iter().map(|message| (message.receipt_handle.clone(), renewal)));
@@ -200,7 +203,8 @@ impl Shared {
                 .filter(|(_, result)| is_worth_repeating(result))
                 .map(|(one, _)| one)
                 .collect();
-            if left.is_empty() || stopping.run_until_cancelled(tokio::time::sleep(pause(attempt))).await.is_none() {
+            if left.is_empty() || stopping.run_until_cancelled(tokio::time::sleep(retry_pause(attempt))).await.is_none()
+            {
                 break;
             }
         }

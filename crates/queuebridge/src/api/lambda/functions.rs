@@ -5,7 +5,7 @@ use std::sync::Arc;
 use engine::functions::{CheckedZip, Function, LATEST, UPLOADS_ARE_OFF, is_function_name, split_qualifier};
 use outbound::function::UnpackError;
 use uuid::Uuid;
-use wire::lambda::error::{ACCESS_DENIED, INVALID_PARAMETER_VALUE, RESOURCE_CONFLICT};
+use wire::lambda::error::{ACCESS_DENIED, CODE_STORAGE_EXCEEDED, INVALID_PARAMETER_VALUE, RESOURCE_CONFLICT};
 use wire::lambda::{
     Concurrency, CreateFunctionRequest, DeleteFunctionRequest, DeleteFunctionResponse, FunctionCode,
     FunctionCodeLocation, FunctionConfiguration, GetFunctionCodeSigningConfigRequest,
@@ -55,6 +55,7 @@ pub async fn create(caller: &Caller<'_>, mut request: CreateFunctionRequest) -> 
     if caller.engine.function(&arn).is_some() {
         return Err(RESOURCE_CONFLICT.with(format!("Function already exist: {}", function.function_name())));
     }
+    check_storage(caller, &arn, &zip)?;
     function.launch.zip = Some(zip.store(&mut edit));
     let function = edit.put(function);
     edit.commit().await.map_err(unavailable)?;
@@ -79,6 +80,7 @@ pub async fn update_code(
     .await?;
     let mut change = Change::begin(caller, &request.function_name, None).await?;
     change.supersede(request.revision_id.as_deref())?;
+    check_storage(caller, &change.old.arn, &zip)?;
     if request.dry_run == Some(true) {
         return Ok(describe(&change.old));
     }
@@ -174,6 +176,18 @@ pub async fn list_versions(
 
 fn check_uploads_are_on(caller: &Caller) -> Result<(), Error> {
     caller.engine.settings.allow_function_uploads.then_some(()).ok_or_else(|| ACCESS_DENIED.with(UPLOADS_ARE_OFF))
+}
+
+/// `zip` is to be the code of the function `arn`, in place of any that it has.
+fn check_storage(caller: &Caller, arn: &str, zip: &CheckedZip) -> Result<(), Error> {
+    let all = caller.engine.catalog.list::<Function>(&caller.arn("lambda", "function:"));
+    let others = all.iter().filter(|other| &*other.arn != arn).filter_map(|other| other.launch.zip.as_ref());
+    let quota = caller.engine.settings.limits.function_code_bytes;
+    if others.map(|other| other.size() as u64).sum::<u64>() + zip.size() as u64 > quota {
+        let message = format!("Code storage limit exceeded. An account can have {quota} bytes of zips in a region.");
+        return Err(CODE_STORAGE_EXCEEDED.with(message));
+    }
+    Ok(())
 }
 
 async fn check_code(code: FunctionCode) -> Result<CheckedZip, Error> {

@@ -276,8 +276,8 @@ fn current(caller: &Caller, mapping: &Mapping) -> EventSourceMappingConfiguratio
     let status = caller.engine.drivers.mappings.status(&mapping.arn);
     let state = match status.progress {
         Progress::Pending => passing_state(mapping),
-        Progress::Done if mapping.is_enabled => "Enabled",
-        Progress::Done | Progress::Failed => "Disabled",
+        Progress::Done | Progress::Denied if mapping.is_enabled => "Enabled",
+        Progress::Done | Progress::Denied | Progress::Failed => "Disabled",
     };
     let last_processing_result = status.problem.map(|problem| format!("PROBLEM: {problem}"));
     EventSourceMappingConfiguration { last_processing_result, ..configuration(mapping, state) }

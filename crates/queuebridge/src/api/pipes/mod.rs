@@ -77,7 +77,9 @@ impl State {
         let current = match status.progress {
             Progress::Pending => passing.current,
             Progress::Done => passing.desired,
-            Progress::Failed => "START_FAILED",
+            Progress::Denied if pipe.last_change == Change::Create => "CREATE_FAILED",
+            Progress::Denied if pipe.last_change == Change::Update => "UPDATE_FAILED",
+            Progress::Denied | Progress::Failed => "START_FAILED",
         };
         let reason = status.problem.map(|problem| problem.chars().take(STATE_REASON_CHARS_MAX).collect());
         Self { current, reason, ..passing }
