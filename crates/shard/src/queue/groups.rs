@@ -11,8 +11,9 @@ use crate::ids::Seq;
 use crate::message::GroupKey;
 use crate::time::Timestamp;
 
-/// A tenant is noisy with this many messages in flight, if they are over a tenth of all in flight (AWS's rule).
-const NOISY_IN_FLIGHT: usize = 30;
+/// A tenant is noisy with over one in this many of the messages in flight. AWS sets that bound on its share of messages
+/// in flight and on its share of processing time, and the first is the present rate of the second.
+const NOISY_SHARE_DIVISOR: usize = 10;
 /// Parked ranges this close are joined: reading over the gap is cheaper than another read.
 const PARKED_GAP_MAX: usize = 64;
 
@@ -84,6 +85,12 @@ pub(super) struct Totals {
     pub ranges: usize,
 }
 
+impl Totals {
+    fn is_noisy(self, in_flight: usize) -> bool {
+        in_flight * NOISY_SHARE_DIVISOR > self.in_flight
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Groups {
     fifo: bool,
@@ -139,6 +146,15 @@ impl Groups {
         }
     }
 
+    /// A tenant also turns quiet when the others come to have more in flight.
+    pub fn pardon(&mut self) {
+        while let Some((turn, &key)) = self.line.range(Turn { noise: 1, ticket: 0 }..).next()
+            && !self.totals.is_noisy(turn.noise)
+        {
+            self.update(key, |_| {});
+        }
+    }
+
     /// Every change of a group goes through here, which keeps the indexes true.
     pub fn update(&mut self, key: GroupKey, change: impl FnOnce(&mut Group)) {
         let group = self.by_key.entry(key).or_default();
@@ -155,8 +171,7 @@ impl Groups {
         }
 
         let is_tenant = !self.fifo && key != GroupKey::NONE;
-        let is_noisy = is_tenant && after.in_flight >= NOISY_IN_FLIGHT && after.in_flight * 10 > self.totals.in_flight;
-        let noise = if is_noisy { after.in_flight } else { 0 };
+        let noise = if is_tenant && self.totals.is_noisy(after.in_flight) { after.in_flight } else { 0 };
         let can_give = group.receivable(self.fifo).next().is_some() || group.continues_on_disk(self.fifo);
         group.slot = match group.slot {
             _ if !can_give => Slot::Idle,

@@ -268,6 +268,7 @@ impl Queue {
             self.make_ready(seq, lease.map_or(now, |lease| lease.received_at));
         }
         self.groups.wake(now);
+        self.groups.pardon();
     }
 
     /// Empties the queue, and returns the keys to delete.

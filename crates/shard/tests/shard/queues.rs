@@ -73,6 +73,29 @@ fn a_quiet_tenant_is_served_ahead_of_a_noisy_backlog() {
 }
 
 #[test]
+fn a_slow_tenant_with_few_messages_in_flight_does_not_take_the_last_consumer() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 100, named("slow"));
+    sim.receive(queue, receive(1, 600));
+    fill(&mut sim, queue, 20, named("quick"));
+    for _ in 0..20 {
+        let messages = sim.receive(queue, receive(1, 600));
+        assert!(body(&messages[0]).starts_with("quick"));
+        sim.delete(queue, &messages);
+    }
+}
+
+#[test]
+fn a_tenant_is_quiet_again_once_its_share_has_shrunk() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 2, named("early"));
+    sim.receive(queue, receive(1, 600));
+    fill(&mut sim, queue, 100, |_| None);
+    assert!(bodies(&sim.receive(queue, receive(9, 600))).iter().all(|body| body.starts_with("none")));
+    assert!(body(&sim.receive(queue, receive(1, 600))[0]).starts_with("early"));
+}
+
+#[test]
 fn draining_reads_each_record_a_bounded_number_of_times() {
     for (fifo, groups) in [(false, 0), (false, 7), (false, 3000), (true, 1), (true, 7), (true, 300), (true, 3000)] {
         let (mut sim, queue) = with_queue(fifo);
