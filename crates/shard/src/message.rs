@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::command::Received;
 use crate::record::{self, Corrupt};
 use crate::time::Timestamp;
 
@@ -83,9 +84,24 @@ pub struct NewMessage {
 
 impl NewMessage {
     pub fn new(message: &Message, sent_at: Timestamp) -> Self {
+        Self::encoded(message.encode(), &message.envelope, sent_at)
+    }
+
+    /// A message as it was before this receive, to be put back in its queue. `envelope` is its own.
+    pub fn unreceived(received: &Received, envelope: &Envelope) -> Self {
+        let receive_count = received.receipt.receive_count.saturating_sub(1);
         Self {
-            stored: message.encode(),
-            group: message.envelope.group.map_or(GroupKey::NONE, GroupKey::of),
+            delay: Some(Duration::ZERO),
+            receive_count,
+            first_received_at: (receive_count > 0).then_some(received.first_received_at),
+            ..Self::encoded(received.stored.clone(), envelope, received.sent_at)
+        }
+    }
+
+    fn encoded(stored: Bytes, envelope: &Envelope, sent_at: Timestamp) -> Self {
+        Self {
+            stored,
+            group: envelope.group.map_or(GroupKey::NONE, GroupKey::of),
             deduplication: None,
             delay: None,
             sent_at,

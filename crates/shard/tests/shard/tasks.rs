@@ -130,6 +130,7 @@ fn a_message_for_a_deleted_queue_bounces_without_blocking_the_outbox() {
     let report = Fallback::Report(Bounce { context: "rule".into(), subject: Bytes::from("event") });
     let effects = vec![
         enqueue(&sim, gone, "returned", Fallback::Return(source)),
+        enqueue(&sim, gone, "copy", Fallback::Restore(source, sim.message("original", Some("group")).into())),
         enqueue(&sim, gone, "reported", report),
         enqueue(&sim, live, "delivered", Fallback::Return(source)),
     ];
@@ -137,7 +138,7 @@ fn a_message_for_a_deleted_queue_bounces_without_blocking_the_outbox() {
     sim.forward(HOME, AWAY, false);
     sim.forward(AWAY, HOME, false);
     assert_eq!(bodies(&sim.drain(live)), ["delivered"]);
-    assert_eq!(bodies(&sim.drain(source)), ["returned"]);
+    assert_eq!(bodies(&sim.drain(source)), ["returned", "original"]);
     let bounce: Bounce = decode(&sim.take(AWAY, &Lane::Bounces, 10)[0].payload).unwrap();
     assert_eq!((&*bounce.context, &*bounce.subject), (&b"rule"[..], &b"event"[..]));
 }
@@ -162,4 +163,24 @@ fn a_move_happens_only_while_its_source_and_destination_are_there() {
     assert_eq!(attempt(&mut sim, doomed, Command::DeleteQueue(doomed.id)), Outcome::NoSuchQueue);
     assert_eq!(attempt(&mut sim, to, Command::Purge { queue: from.id, spacing: seconds(0) }), Outcome::SourceGone);
     assert_eq!(sim.depth(to), Depth::default());
+}
+
+#[test]
+fn a_message_that_is_put_back_has_the_age_and_count_that_it_had() {
+    let mut sim = Sim::new(0, Limits::default());
+    let from = sim.create(HOME, 1, settings(true));
+    sim.call(HOME, Command::Send(from.id, vec![sim.message("order", Some("group"))]));
+    sim.receive(from, receive(1, 0));
+    sim.advance(seconds(60));
+    let held = sim.receive(from, Receive { hide: Hide::UntilSettled, ..receive(1, 0) }).remove(0);
+    let original = NewMessage::unreceived(&held, &Message::decode(&held.stored).unwrap().envelope);
+    let gone = QueueAddress { shard: AWAY, id: QueueId(2) };
+    let effect = enqueue(&sim, gone, "copy", Fallback::Restore(from, original.into()));
+    let source = Source::Message { queue: from.id, seq: held.receipt.seq, verdict: Verdict::Delete };
+    sim.transfer(HOME, source, vec![effect]);
+    sim.forward(HOME, AWAY, false);
+    sim.forward(AWAY, HOME, false);
+    let [back] = &sim.drain(from)[..] else { panic!("one message comes back") };
+    assert_eq!((&back.stored, back.receipt.receive_count), (&held.stored, 2));
+    assert_eq!((back.sent_at, back.first_received_at), (START, START));
 }

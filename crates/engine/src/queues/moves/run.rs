@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shard::{Effect, Fallback, Message, Outcome, Receive, Refusal, ShardId, Timestamp, Verdict};
+use shard::{Effect, Fallback, Message, NewMessage, Outcome, Receive, Refusal, ShardId, Timestamp, Verdict};
 use uuid::Uuid;
 use wire::sqs::error::{INTERNAL_FAILURE, QUEUE_DOES_NOT_EXIST};
 
@@ -119,6 +119,7 @@ fn arrival(
     let arn =
         task.destination_arn.as_deref().or(envelope.dead_letter_source).ok_or("CouldNotDetermineMessageSource")?;
     let destination = engine.catalog.get::<Queue>(arn).ok_or(QUEUE_DOES_NOT_EXIST.query_code)?;
+    let original = Box::new(NewMessage::unreceived(&held.message, &envelope));
     // No other message has this id, so the destination cannot take the message for a duplicate and drop it.
     let deduplication_id = destination.attributes.fifo.then(|| Uuid::from_bytes(envelope.id).to_string());
     let draft = Draft {
@@ -131,6 +132,6 @@ fn arrival(
         delay: None,
     };
     let message = destination.prepare(draft, now).map_err(|error| error.kind().query_code)?.message;
-    let (to, fallback) = (destination.address, Fallback::Return(source.address));
+    let (to, fallback) = (destination.address, Fallback::Restore(source.address, original));
     Ok((to.shard, Effect::Enqueue { queue: to.id, message, fallback }))
 }
