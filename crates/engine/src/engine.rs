@@ -160,11 +160,10 @@ impl Engine {
         self.catalog.load::<schedules::RuleTimer>()?;
         let (due, announced) = mpsc::unbounded_channel();
         let limits = shard::Limits::default().divided_by(self.shards.len());
-        for driver in self.shards.iter().cloned() {
-            let committer =
-                Committer { driver, store: store.clone(), limits, due: due.clone(), runtime: Handle::current() };
-            self.committers.lock().push(committer.start()?);
-        }
+        let committer =
+            |driver| Committer { driver, store: store.clone(), limits, due: due.clone(), runtime: Handle::current() };
+        let committers = self.shards.iter().cloned().map(committer).collect();
+        *self.committers.lock() = Committer::start_all(committers, &self.clock)?;
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
         let kinds: Vec<Box<dyn FnOnce()>> = vec![
             self.load::<Connection>()?,
@@ -241,7 +240,8 @@ impl Engine {
         let end = self.clock.now() + span;
         loop {
             self.shards.iter().for_each(|shard| shard.nudge());
-            self.clock.idle().await;
+            // A committer that has failed never takes up its nudge.
+            self.stopping().run_until_cancelled(self.clock.idle()).await;
             let now = self.clock.now();
             let timers = self.shards.iter().filter_map(|shard| shard.deadline()).chain(self.clock.next_alarm());
             match timers.filter(|due| *due <= end).min() {

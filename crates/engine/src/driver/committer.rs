@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use shard::{Batch, Command, Lane, Load, Output, Read, Records, Reply, RequestId, Shard};
+use shard::{Batch, Command, Lane, Load, Output, Read, Records, Reply, RequestId, Shard, Timestamp};
 use store::{CommitError, Space, Store, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::{Driver, RECONNECT_PAUSE, State, Taken};
-use crate::clock::Busy;
+use crate::clock::{Busy, Clock};
 use crate::engine::StartError;
 
 /// Loads of one shard that run at once.
@@ -28,7 +28,7 @@ pub(crate) struct DueLane {
 
 impl DueLane {
     /// Leaves the due tasks where they are until `time`, or until the engine stops.
-    pub async fn rest_until(&self, time: shard::Timestamp) {
+    pub async fn rest_until(&self, time: Timestamp) {
         self.driver.halt.stopping.run_until_cancelled(self.busy.rest_until(time)).await;
     }
 
@@ -54,6 +54,7 @@ pub(crate) struct Committer {
 struct Tenure {
     space: Arc<dyn Space>,
     incarnation: u64,
+    stored_time: Option<Timestamp>,
     loads: Arc<Semaphore>,
 }
 
@@ -71,20 +72,25 @@ struct Flushed {
 }
 
 impl Committer {
-    /// Loads the shard, which blocks, and then runs it on a thread of its own.
-    pub fn start(self) -> Result<JoinHandle<()>, StartError> {
-        let tenure = self.load()?;
-        let name = format!("shard-{}", self.driver.id.0);
-        std::thread::Builder::new().name(name).spawn(move || self.run(tenure)).map_err(StartError::Thread)
+    /// Loads the shards, which blocks, and then runs each on a thread of its own.
+    pub fn start_all(all: Vec<Self>, clock: &Clock) -> Result<Vec<JoinHandle<()>>, StartError> {
+        let tenures = all.iter().map(Self::load).collect::<Result<Vec<_>, _>>()?;
+        // An idle shard's time is old, so only the latest tells how long the server was away.
+        if let Some(stored) = tenures.iter().filter_map(|tenure| tenure.stored_time).max() {
+            clock.resume_from(stored);
+        }
+        let start = |(committer, tenure): (Self, Tenure)| {
+            let name = format!("shard-{}", committer.driver.id.0);
+            std::thread::Builder::new().name(name).spawn(move || committer.run(tenure)).map_err(StartError::Thread)
+        };
+        all.into_iter().zip(tenures).map(start).collect()
     }
 
     fn load(&self) -> Result<Tenure, StartError> {
         let Driver { id, clock, .. } = &*self.driver;
         let space = self.store.acquire(id.0 + 1)?;
         let mut shard = Shard::open::<StartError>(*id, self.limits, clock.now(), &|read| Ok(answer(&*space, read)?))?;
-        if let Some(stored) = shard.stored_time() {
-            clock.resume_from(stored);
-        }
+        let stored_time = shard.stored_time();
         let mut state = self.driver.state.lock();
         let deleted = shard.queues().map(|(id, _)| id).filter(|id| !state.queues.contains_key(id));
         let deletions: Vec<_> = deleted.map(Command::DeleteQueue).collect();
@@ -95,7 +101,7 @@ impl Committer {
         state.shard = Some(shard);
         let incarnation = state.incarnation;
         self.driver.wake(state);
-        Ok(Tenure { space, incarnation, loads: Arc::new(Semaphore::new(LOADS_MAX)) })
+        Ok(Tenure { space, incarnation, stored_time, loads: Arc::new(Semaphore::new(LOADS_MAX)) })
     }
 
     fn run(self, first: Tenure) {
