@@ -102,3 +102,26 @@ def test_a_returning_message_goes_behind_those_that_it_kept_waiting_and_ahead_of
     send(server.sqs, url, "later")
     server.advance(30)
     assert drain(server.sqs, url) == ["waiting", "returning", "later"]
+
+
+def test_a_number_loses_its_spare_zeros_and_each_digest_fits_what_the_client_holds(server):
+    def attributes(number):
+        return {"n": {"DataType": "Number.id", "StringValue": number}, "s": {"DataType": "String", "StringValue": "00"}}
+
+    url = create_queue(server.sqs, "orders")
+    padded, plain = (send(server.sqs, url, MessageAttributes=attributes(n)) for n in ("-00120.50", "-120.5"))
+    assert padded["MD5OfMessageAttributes"] != plain["MD5OfMessageAttributes"]
+    received = [(one["MessageAttributes"], one["MD5OfMessageAttributes"]) for one in poll(server.sqs, url)]
+    assert received == 2 * [(attributes("-120.5"), plain["MD5OfMessageAttributes"])]
+
+
+def test_an_idle_shard_does_not_pause_retention_after_a_restart(start_server):
+    server = start_server("--test-clock", config="shards = 4")
+    # Enough queues to write to every shard. Each round then leaves all but one shard idle for two hours.
+    urls = [create_queue(server.sqs, f"orders-{number}", MessageRetentionPeriod=600) for number in range(12)]
+    for url in urls[:3]:
+        server.advance(7200)
+        send(server.sqs, url)
+        server.restart()
+        server.advance(700)
+        assert counts(server.sqs, url) == (0, 0, 0)

@@ -1,5 +1,7 @@
 //! AWS's rules for the attributes that a sender puts on a message.
 
+use std::borrow::Cow;
+
 use shard::Attribute;
 use wire::Error;
 use wire::sqs::error::INVALID_PARAMETER_VALUE;
@@ -40,6 +42,27 @@ pub fn check_attribute(&Attribute { name, data_type, value }: &Attribute) -> Res
     }
 }
 
+/// The value of a checked attribute as it is delivered: a number loses its leading and trailing zeros.
+pub fn delivered_value<'a>(attribute: &Attribute<'a>) -> Cow<'a, [u8]> {
+    let number = attribute.data_type.starts_with("Number").then(|| std::str::from_utf8(attribute.value).ok());
+    number.flatten().map_or(attribute.value.into(), |number| without_spare_zeros(number).into_bytes().into())
+}
+
+fn without_spare_zeros(number: &str) -> String {
+    let [sign, whole, fraction, exponent] = number_parts(number);
+    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let (whole, point) = (if whole.is_empty() { "0" } else { whole }, if fraction.is_empty() { "" } else { "." });
+    [sign, whole, point, fraction, exponent].concat()
+}
+
+/// The sign, what stands before and after the point, and the exponent with its letter.
+fn number_parts(text: &str) -> [&str; 4] {
+    let (sign, unsigned) = text.split_at(text.starts_with(['+', '-']).into());
+    let (mantissa, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    [sign, whole, fraction, exponent]
+}
+
 fn name_fault(name: &str) -> Option<&'static str> {
     let has_prefix = |prefix: &str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
     if name.chars().count() > NAME_CHARS_MAX {
@@ -56,10 +79,8 @@ fn name_fault(name: &str) -> Option<&'static str> {
 }
 
 fn is_number(text: &str) -> bool {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = [whole, fraction].concat();
+    let [_, whole, fraction, exponent] = number_parts(text);
+    let (digits, exponent) = ([whole, fraction].concat(), exponent.get(1..).unwrap_or("0"));
     let is_decimal = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     let Some(exponent) = exponent.parse::<i32>().ok().filter(|_| is_decimal) else { return false };
     let Some(first) = digits.find(|digit| digit != '0') else { return true };
@@ -79,5 +100,13 @@ fn numbers_are_bounded_in_digits_and_magnitude() {
         ["", ".", "-", "1e", "NaN", "inf", "0x1", "1.2.3", " 1", "1.1e126", "9e-129", "1e9999999999", &"9".repeat(39)]
     {
         assert!(!is_number(bad), "{bad}");
+    }
+}
+
+#[test]
+fn a_number_loses_only_the_zeros_that_say_nothing() {
+    for (given, kept) in [("-007.50", "-7.5"), ("100", "100"), ("00.00", "0"), ("0.050", "0.05"), ("10.0e10", "10e10")]
+    {
+        assert_eq!(without_spare_zeros(given), kept);
     }
 }

@@ -6,6 +6,8 @@ mod errors;
 mod message_attributes;
 pub mod moves;
 mod receipts;
+#[cfg(test)]
+pub(crate) mod tests;
 mod url;
 
 use std::collections::BTreeMap;
@@ -18,7 +20,7 @@ use shard::{Envelope, Hide, QueueAddress, QueueSettings, Receive, Received, Redr
 pub(crate) use self::deleted::DeletedQueue;
 pub use self::draft::{Draft, Prepared, attributes_md5, check_id, hex};
 pub use self::errors::{WRONG_QUEUE_TYPE, invalid_value, no_such_queue};
-pub use self::message_attributes::check_attribute;
+pub use self::message_attributes::{check_attribute, delivered_value};
 pub use self::receipts::Receipts;
 pub use self::url::QueueUrl;
 use crate::catalog::Definition;

@@ -4,49 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use outbound::failure::ErrorCode;
-use shard::{Message, QueueAddress, QueueId, ShardId};
+use shard::Message;
 
 use crate::buses::Event;
 use crate::delivery::undelivered::{self, Filter, Undelivered};
 use crate::delivery::{Input, Route, RouteConfig};
-use crate::queues::{Attributes, Queue};
+use crate::queues::Queue;
+use crate::queues::tests::{arn, create, start};
 use crate::targets::{Actor, Service, Target, TargetConfig};
-use crate::{Effects, Engine, Policies, Settings};
+use crate::{Effects, Engine};
 
 const EVENT: &str = r#"{"id":"e1","detail":{"n":1}}"#;
-
-fn arn(queue: &str) -> String {
-    format!("arn:aws:sqs:us-east-1:1:{queue}")
-}
-
-async fn start() -> Arc<Engine> {
-    let settings = Settings {
-        keys: Default::default(),
-        shards: 2.try_into().ok(),
-        policies: Policies::Warn,
-        ..Settings::for_tests(store::Location::Memory)
-    };
-    Engine::start(settings).await.unwrap()
-}
-
-async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
-    let mut edit = engine.edit().await.unwrap();
-    let address = QueueAddress { shard: ShardId(1), id: QueueId(edit.next_id()) };
-    let queue = edit.put(Queue {
-        arn: arn(name).into(),
-        account: "1".into(),
-        region: "us-east-1".into(),
-        name: name.into(),
-        address,
-        created_at: engine.clock.now(),
-        modified_at: engine.clock.now(),
-        attributes: Attributes::new(false, &engine.settings.limits),
-        tags: Default::default(),
-        moves: Arc::default(),
-    });
-    edit.commit().await.unwrap();
-    queue
-}
 
 fn target(service: Service) -> TargetConfig {
     let source_arn = "arn:aws:events:us-east-1:1:rule/r".into();

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use engine::queues::{
-    Draft, MESSAGE_BYTES_MAX, Prepared, Queue, WRONG_QUEUE_TYPE, attributes_md5, check_attribute, hex, invalid_value,
-    sequence_number,
+    Draft, MESSAGE_BYTES_MAX, Prepared, Queue, WRONG_QUEUE_TYPE, attributes_md5, check_attribute, delivered_value, hex,
+    invalid_value, sequence_number,
 };
 use shard::{Attribute, Sent};
 use wire::Error;
@@ -74,8 +74,11 @@ async fn send_all(
     drafts: Results<(Draft<'_>, Accepted)>,
 ) -> Result<Results<Accepted>, Error> {
     let (now, mut messages) = (caller.engine.clock.now(), Vec::with_capacity(drafts.len()));
-    let mut prepare = |(draft, accepted)| {
-        let Prepared { message, id, body_md5 } = queue.prepare(draft, now)?;
+    let mut prepare = |(draft, accepted): (Draft, Accepted)| {
+        // Only now, because SDKs compare the answer's digest with the attributes as they sent them.
+        let values: Vec<_> = draft.attributes.iter().map(delivered_value).collect();
+        let attributes = draft.attributes.iter().zip(&values).map(|(one, value)| Attribute { value, ..*one }).collect();
+        let Prepared { message, id, body_md5 } = queue.prepare(Draft { attributes, ..draft }, now)?;
         let key = message.deduplication;
         messages.push(message);
         Ok((id, key, Accepted { md5_of_message_body: hex(&body_md5), ..accepted }))
