@@ -38,7 +38,8 @@ async fn commit_without(engine: &Arc<Engine>, queue: &str, effects: Effects) -> 
 }
 
 async fn bodies(engine: &Engine, queue: &Queue) -> Vec<String> {
-    let received = engine.shard(ShardId(1)).receive(queue.address.id, queue.receive(engine, 10), Duration::ZERO).await;
+    let received =
+        engine.shard(queue.address.shard).receive(queue.address.id, queue.receive(engine, 10), Duration::ZERO).await;
     received.unwrap().iter().map(|one| Message::decode(&one.stored).unwrap().content.body.into()).collect()
 }
 
