@@ -82,7 +82,7 @@ impl Definition for Identity {
 
 pub struct Engine {
     pub settings: Settings,
-    pub access: Access,
+    pub access: Arc<Access>,
     pub clock: Clock,
     pub catalog: Catalog,
     pub receipts: Receipts,
@@ -121,7 +121,7 @@ impl Engine {
         let engine = Arc::new(Self {
             shards: shards.collect(),
             receipts: Receipts::new(identity.receipt_key),
-            access: Access::new(std::mem::take(&mut settings.keys), identity.session_key),
+            access: Access::new(std::mem::take(&mut settings.keys), identity.session_key).into(),
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
             router: Router::default(),

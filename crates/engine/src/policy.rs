@@ -21,6 +21,10 @@ impl<const OF_IDENTITY: bool> Document<OF_IDENTITY> {
         &self.text
     }
 
+    pub(crate) fn names(&self, principal_arn: &str) -> bool {
+        self.policy.names(principal_arn)
+    }
+
     pub fn evaluate(&self, request: &Request) -> Decision {
         self.policy.evaluate(request)
     }

@@ -179,7 +179,7 @@ impl Responder {
             Service::Sqs => Some(("__type", format!("com.amazonaws.sqs#{}", kind.shape))),
             Service::Events => Some(("__type", kind.shape.into())),
             Service::Lambda => Some(("Type", if kind.is_sender_fault() { "User" } else { "Service" }.into())),
-            Service::Pipes | Service::Scheduler | Service::Sts => None,
+            Service::Iam | Service::Pipes | Service::Scheduler | Service::Sts => None,
         };
         body.extend(classifier.map(|(name, value)| (name.into(), value.into())));
         body.into()

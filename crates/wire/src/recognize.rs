@@ -12,7 +12,8 @@ use crate::error::common::{INVALID_ACTION, UNKNOWN_OPERATION};
 use crate::{Arn, Call, Credential, Error, Protocol, Response, Route, Service};
 
 const REST_SERVICES: [Service; 3] = [Service::Lambda, Service::Pipes, Service::Scheduler];
-const QUERY_SERVICES: [(Service, &str); 2] = [(Service::Sqs, "2012-11-05"), (Service::Sts, "2011-06-15")];
+const QUERY_SERVICES: [(Service, &str); 3] =
+    [(Service::Sqs, "2012-11-05"), (Service::Sts, "2011-06-15"), (Service::Iam, "2010-05-08")];
 
 type Recognized = Result<(Responder, &'static Route, Input), Box<Response>>;
 

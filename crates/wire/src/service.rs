@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 
-use crate::{Structure, events, lambda, pipes, scheduler, sqs, sts};
+use crate::{Structure, events, iam, lambda, pipes, scheduler, sqs, sts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Service {
     Events,
+    Iam,
     Lambda,
     Pipes,
     Scheduler,
@@ -51,12 +52,14 @@ pub trait Operation: Structure + Sized {
 }
 
 impl Service {
-    pub const ALL: [Self; 6] = [Self::Events, Self::Lambda, Self::Pipes, Self::Scheduler, Self::Sqs, Self::Sts];
+    pub const ALL: [Self; 7] =
+        [Self::Events, Self::Iam, Self::Lambda, Self::Pipes, Self::Scheduler, Self::Sqs, Self::Sts];
 
     /// The service's name in signatures, ARNs and policy actions.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Events => "events",
+            Self::Iam => "iam",
             Self::Lambda => "lambda",
             Self::Pipes => "pipes",
             Self::Scheduler => "scheduler",
@@ -69,6 +72,7 @@ impl Service {
     pub fn routes(self) -> &'static [Route] {
         match self {
             Self::Events => events::ROUTES,
+            Self::Iam => iam::ROUTES,
             Self::Lambda => lambda::ROUTES,
             Self::Pipes => pipes::ROUTES,
             Self::Scheduler => scheduler::ROUTES,

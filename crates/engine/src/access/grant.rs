@@ -40,6 +40,24 @@ pub struct Grant {
     pub author: Author,
     /// The role that the author was allowed to pass, if it had been created by then.
     pub(super) role_id: Option<String>,
+    /// The author could send to the rule's dead-letter queue when it named it.
+    dead_letters_are_cleared: bool,
+}
+
+impl Grant {
+    pub(super) fn new(author: Author, role: Option<&Role>) -> Self {
+        Self { author, role_id: role.map(|role| role.id.clone()), dead_letters_are_cleared: false }
+    }
+
+    /// Lets a rule write dead letters whatever becomes of the author, since its removal is one cause of them.
+    pub fn clear_dead_letters(&mut self) {
+        self.dead_letters_are_cleared = true;
+    }
+
+    /// What a rule writes dead letters under.
+    pub(crate) fn for_dead_letters(&self) -> Self {
+        if self.dead_letters_are_cleared { Self::default() } else { self.clone() }
+    }
 }
 
 /// Says why, to the owner of what failed.
@@ -73,7 +91,7 @@ impl Engine {
             (_, Some(role)) => caller.check_passes(role, service, context)?,
             (_, None) => {}
         }
-        Ok(Grant { author: caller.author.clone(), role_id: role.map(|role| role.id.clone()) })
+        Ok(Grant::new(caller.author.clone(), role.as_deref()))
     }
 
     /// The author with the rights that it has now. The operator acts under the name `root_arn`, in that account.

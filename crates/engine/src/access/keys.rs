@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
+use tokio::sync::watch;
 
 use super::{DEFAULT_ACCOUNT, Identity, SessionKey, is_account};
 use crate::engine::Engine;
@@ -82,12 +83,28 @@ pub struct Access {
     /// Nearly every caller of a server without keys.
     default_root: Arc<Identity>,
     generation: AtomicU64,
+    outdated: watch::Sender<()>,
+}
+
+/// Remembers that something was allowed, until keys or definitions next change.
+#[derive(Debug, Default)]
+pub(crate) struct Admission(AtomicU64);
+
+impl Admission {
+    /// `generation` was read before anything that `ask` looks at.
+    pub fn check<E>(&self, generation: u64, ask: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        if self.0.load(Ordering::Relaxed) != generation {
+            ask()?;
+            self.0.store(generation, Ordering::Relaxed);
+        }
+        Ok(())
+    }
 }
 
 impl Access {
     pub(crate) fn new(keys: Keys, session_key: SessionKey) -> Self {
         let default_root = Identity::root("aws", DEFAULT_ACCOUNT).administrator().into();
-        Self { keys: keys.into(), session_key, default_root, generation: 1.into() }
+        Self { keys: keys.into(), session_key, default_root, generation: 1.into(), outdated: watch::Sender::new(()) }
     }
 
     pub fn has_keys(&self) -> bool {
@@ -105,13 +122,19 @@ impl Access {
     }
 
     /// Never zero. A verdict reached after reading it holds for as long as it stays the same.
-    pub fn generation(&self) -> u64 {
+    pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
 
     /// Called once a change of keys or definitions is visible.
     pub(crate) fn outdate_verdicts(&self) {
         self.generation.fetch_add(1, Ordering::Release);
+        self.outdated.send_replace(());
+    }
+
+    /// Changes with the generation.
+    pub(crate) fn watch(&self) -> watch::Receiver<()> {
+        self.outdated.subscribe()
     }
 }
 

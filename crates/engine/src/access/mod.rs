@@ -14,11 +14,12 @@ mod session;
 pub use self::evaluate::{Context, Denied, Reason, Resource, ResourcePolicy};
 pub use self::grant::{Author, CannotAssume, Grant};
 pub use self::identity::Identity;
+pub(crate) use self::keys::Admission;
 pub use self::keys::{Access, Credential, Key, Keys, Unidentified};
 pub use self::managed::{ManagedPolicy, PolicyVersion};
 pub use self::role::{DeletedRole, Role, unique_id};
-pub use self::session::SessionCredentials;
-pub(crate) use self::session::SessionKey;
+pub(crate) use self::session::{FunctionRole, SessionKey};
+pub use self::session::{SESSION_SECONDS_DEFAULT, SessionCredentials};
 
 /// The administrator's account, and that of a caller who names none.
 pub const DEFAULT_ACCOUNT: &str = "000000000000";

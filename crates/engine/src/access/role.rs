@@ -8,9 +8,12 @@ use shard::Timestamp;
 
 use super::identity::Rights;
 use super::{Author, Identity, account_of};
-use crate::catalog::{Definition, Edit};
+use crate::buses::Bus;
+use crate::catalog::{Catalog, Definition, Edit};
 use crate::engine::Engine;
+use crate::functions::Function;
 use crate::policy::{IdentityPolicy, PolicyDocument};
+use crate::queues::Queue;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Role {
@@ -72,6 +75,18 @@ impl Role {
 impl Engine {
     pub fn role(&self, arn: &str) -> Option<Arc<Role>> {
         self.catalog.get::<Role>(&Role::key(account_of(arn), Role::name_in(arn))).filter(|role| role.arn == arn)
+    }
+
+    /// Whether a resource's policy, in any account, has `arn` as a principal. Whoever creates that role gets what the
+    /// policy grants.
+    pub fn is_named_by_a_policy(&self, arn: &str) -> bool {
+        fn any<T: Definition>(catalog: &Catalog, arn: &str, policy: impl Fn(&T) -> Option<&PolicyDocument>) -> bool {
+            catalog.scan("", None, |all| all.filter_map(|owner| policy(owner)).any(|policy| policy.names(arn)))
+        }
+        any::<Queue>(&self.catalog, arn, |queue| queue.attributes.policy.as_ref())
+            || any::<Bus>(&self.catalog, arn, |bus| bus.policy.as_ref())
+            || any::<Function>(&self.catalog, arn, |function| function.policy.as_ref())
+            || any::<Role>(&self.catalog, arn, |role| Some(&role.trust))
     }
 
     pub(super) fn role_was_deleted(&self, arn: &str) -> bool {

@@ -13,11 +13,15 @@ use shard::Timestamp;
 
 use super::grant::ASSUME_ROLE;
 use super::{
-    Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of, unique_id,
+    Access, Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of,
+    unique_id,
 };
 use crate::engine::Engine;
+use crate::functions::Function;
 use crate::targets::Service;
 
+/// A session's length, and a role's longest, unless they are given (AWS).
+pub const SESSION_SECONDS_DEFAULT: u32 = 3600;
 /// The longest session (AWS).
 const FUNCTION_SESSION: Duration = Duration::from_secs(12 * 3600);
 /// Makes a secret of 40 characters, as AWS's are.
@@ -45,6 +49,22 @@ pub struct SessionCredentials {
     pub expires_at: Timestamp,
     pub arn: String,
     pub user_id: String,
+}
+
+/// What a function's processes act as.
+pub(crate) struct FunctionRole {
+    arn: String,
+    role_arn: String,
+    grant: Grant,
+}
+
+impl FunctionRole {
+    pub fn of(function: &Function) -> Self {
+        let arn = function.arn.to_string();
+        let own = || Grant::new(Author::Function { arn: arn.clone() }, None);
+        let grant = if function.is_configured() { own() } else { function.grant.clone() };
+        Self { role_arn: function.role.clone().unwrap_or_default(), arn, grant }
+    }
 }
 
 fn machine_time() -> Timestamp {
@@ -101,6 +121,21 @@ impl SessionKey {
     }
 }
 
+impl Access {
+    /// Credentials for one process of a function, and how long they last.
+    pub(crate) fn function_session(&self, function: &FunctionRole) -> (SessionCredentials, Duration) {
+        let session = Session {
+            access_key_id: unique_id("ASIA"),
+            role_arn: function.role_arn.clone(),
+            name: function.arn.rsplit(':').next().unwrap_or_default().into(),
+            grant: function.grant.clone(),
+            function_arn: Some(function.arn.clone()),
+            expires_at: machine_time() + FUNCTION_SESSION,
+        };
+        (self.session_key.issue(session), FUNCTION_SESSION)
+    }
+}
+
 impl Engine {
     /// A role that was never created lends the caller its name and no rights.
     pub fn assume_role(
@@ -126,23 +161,10 @@ impl Engine {
             access_key_id: unique_id("ASIA"),
             role_arn: role_arn.into(),
             name: name.into(),
-            grant: Grant { author: caller.author.clone(), role_id: role.map(|role| role.id.clone()) },
+            grant: Grant::new(caller.author.clone(), role.as_deref()),
             function_arn: None,
             expires_at: self.clock.now() + duration,
         }))
-    }
-
-    /// Credentials for one process of a function, and how long they last.
-    pub fn function_session(&self, arn: &str, role_arn: &str, grant: &Grant) -> (SessionCredentials, Duration) {
-        let session = Session {
-            access_key_id: unique_id("ASIA"),
-            role_arn: role_arn.into(),
-            name: arn.rsplit(':').next().unwrap_or_default().into(),
-            grant: grant.clone(),
-            function_arn: Some(arn.into()),
-            expires_at: machine_time() + FUNCTION_SESSION,
-        };
-        (self.access.session_key.issue(session), FUNCTION_SESSION)
     }
 
     pub(super) fn resume_session(&self, (session, secret): (Session, String)) -> Result<Credential, Unidentified> {
@@ -151,10 +173,6 @@ impl Engine {
             return Err(Unidentified::ExpiredToken);
         }
         let identity = match (function_arn, self.role(role_arn)) {
-            // What the operator gives its function is not changed by creating a role of that name.
-            (Some(arn), _) if matches!(&grant.author, Author::Function { arn: author } if author == arn) => {
-                self.author(&grant.author, role_arn).ok()
-            }
             (Some(arn), _) => self.assume(Service::Lambda, arn, role_arn, grant).ok(),
             (None, Some(role)) => (grant.role_id.as_ref() == Some(&role.id)).then(|| self.identity_of(role).into()),
             (None, None) if self.role_was_deleted(role_arn) => None,

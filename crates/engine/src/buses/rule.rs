@@ -9,6 +9,7 @@ use shard::Timestamp;
 use wire::events::Target;
 
 use super::{BusArn, DEFAULT_BUS};
+use crate::access::Grant;
 use crate::catalog::Definition;
 use crate::delivery::{Input, RetryPolicy, Route, RouteConfig};
 use crate::engine::Engine;
@@ -63,6 +64,8 @@ pub struct Rule {
     pub role_arn: Option<String>,
     /// As they were given, in the order of their adding.
     pub targets: Vec<Target>,
+    /// By target id. Only the target of a managed rule, which is the server's own, has none.
+    pub grants: BTreeMap<String, Grant>,
     /// The serial number of the archive that this managed rule feeds.
     pub archive: Option<u64>,
     pub tags: BTreeMap<String, String>,
@@ -117,6 +120,7 @@ impl Rule {
             description: None,
             role_arn: None,
             targets: Vec::new(),
+            grants: BTreeMap::new(),
             archive: None,
             tags: BTreeMap::new(),
         }
@@ -146,8 +150,8 @@ impl Rule {
     /// Compiles the way from this rule to `target`.
     pub fn route(&self, engine: &Engine, target: &Target) -> Result<Route, InvalidTarget> {
         let role_arn = self.role_for(target).map(String::from);
-        let actor =
-            Actor { service: Service::Events, source_arn: self.arn.clone(), role_arn, grant: Default::default() };
+        let grant = self.grants.get(&target.id).cloned().unwrap_or_default();
+        let actor = Actor { service: Service::Events, source_arn: self.arn.clone(), role_arn, grant };
         let config = RouteConfig {
             id: target.id.clone(),
             target: TargetConfig { parameters: parameters(target), ..TargetConfig::new(&target.arn, actor) },

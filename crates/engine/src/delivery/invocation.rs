@@ -10,16 +10,11 @@ use super::route::{Route, RouteConfig};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::functions::Function;
-use crate::targets::{Actor, CallFailure, Kind, Service, TargetConfig};
+use crate::targets::{CallFailure, Kind, Service, TargetConfig};
 
 /// The route of a function's queued events. `arn` is the function's as it was called, with any qualifier.
 pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
-    let actor = Actor {
-        service: Service::Lambda,
-        source_arn: arn.into(),
-        role_arn: function.role.clone(),
-        grant: Default::default(),
-    };
+    let actor = function.actor(arn);
     let config = RouteConfig {
         retry: RetryPolicy { maximum_retries: function.retry_attempts(), maximum_age: function.maximum_event_age() },
         dead_letter_arn: function.dead_letter_arn.clone().filter(|arn| Kind::parse(arn).is_ok()),

@@ -11,7 +11,7 @@ use super::route::{Route, RouteConfig};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::functions::{EVENT_BYTES_MAX, Function, LATEST};
-use crate::targets::{Actor, Service, TargetConfig};
+use crate::targets::TargetConfig;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,11 +59,7 @@ impl Record {
         result: &str,
         effects: &mut Effects,
     ) -> bool {
-        let source_arn = function.arn.to_string();
-        let mut target = TargetConfig::new(
-            arn,
-            Actor { service: Service::Lambda, source_arn, role_arn: function.role.clone(), grant: Default::default() },
-        );
+        let mut target = TargetConfig::new(arn, function.actor(&function.arn));
         target.parameters.source = Some("lambda".into());
         target.parameters.detail_type = Some(format!("Lambda Function Invocation Result - {result}"));
         target.parameters.resources = vec![arn.into(), format!("{}:{LATEST}", function.arn)];

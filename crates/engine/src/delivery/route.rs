@@ -112,8 +112,12 @@ impl Route {
         let (_, kind) = Kind::parse(&target.arn)?;
         target.synchronous = kind == Kind::Function && kind.remote(engine, &target.arn).is_none();
         // EventBridge writes dead letters as itself, whatever role it calls the target with.
-        let role_arn = target.actor.role_arn.clone().filter(|_| target.actor.service != Service::Events);
-        let writer = Actor { role_arn, ..target.actor.clone() };
+        let writer = match target.actor.clone() {
+            rule @ Actor { service: Service::Events, .. } => {
+                Actor { role_arn: None, grant: rule.grant.for_dead_letters(), ..rule }
+            }
+            actor => actor,
+        };
         let dead_letter_queue = dead_letter_arn.map(|arn| Target::new(engine, TargetConfig::new(arn, writer)));
         Ok(Self {
             target: Target::new(engine, target)?,

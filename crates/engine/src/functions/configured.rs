@@ -18,13 +18,15 @@ use super::{
     EVENT_AGE_SECONDS_MAX, EventInvokeConfig, Function, Launch, MEMORY_MB_DEFAULT, RETRY_ATTEMPTS_MAX,
     TIMEOUT_SECONDS_DEFAULT, Warm, is_function_name,
 };
-use crate::engine::StartError;
+use crate::engine::{Engine, StartError};
+use crate::policy::IdentityPolicy;
 use crate::settings::Settings;
 
 /// With this many pairs of function and account or region in use, those with no call under way are let go (ours).
 const INSTANCES_MAX: usize = 4096;
-/// The role that they act as in each account, so that their dead letters need no queue policy there.
-const ROLE: &str = "role/queuebridge-functions";
+/// The role that they act as in each account, so that their dead letters need no queue policy there. No role of
+/// this name can be created.
+pub const OPERATOR_ROLE_NAME: &str = "queuebridge-functions";
 /// A day (ours).
 const TIMEOUT_SECONDS: RangeInclusive<u32> = 1..=24 * 3600;
 /// AWS's ranges.
@@ -42,6 +44,8 @@ pub struct FunctionConfig {
     pub handler: Option<String>,
     pub folder: Option<PathBuf>,
     pub environment: BTreeMap<String, String>,
+    /// What its processes may do at this server.
+    pub policy: Option<IdentityPolicy>,
     pub concurrency: Option<u16>,
     pub memory_mb: Option<u32>,
     pub timeout_seconds: Option<u32>,
@@ -76,16 +80,17 @@ impl Functions {
         Ok(Self { by_name, instances: RwLock::default() })
     }
 
-    pub(super) fn get(&self, arn: &str, settings: &Settings) -> Option<Arc<Function>> {
+    pub(super) fn get(&self, arn: &str, engine: &Engine) -> Option<Arc<Function>> {
         if let Some(function) = self.instances.read().get(arn) {
             return Some(function.clone());
         }
         let parsed = arn.parse::<Arn>().ok().filter(|arn| arn.service == "lambda")?;
         let Configured { template, processes } = self.by_name.get(parsed.resource.strip_prefix("function:")?)?;
-        let role = Arn { service: "iam".into(), region: String::new(), resource: ROLE.into(), ..parsed };
+        let resource = format!("role/{OPERATOR_ROLE_NAME}");
+        let role = Arn { service: "iam".into(), region: String::new(), resource, ..parsed };
         let mut function = Function { arn: arn.into(), role: Some(role.to_string()), ..template.clone() };
         if let Some((program, folder, concurrency)) = processes.clone() {
-            function.warm = Warm::served_by(function.processes(settings, program, folder, concurrency));
+            function.warm = Warm::served_by(function.processes(engine, program, folder, concurrency));
         }
         let mut instances = self.instances.write();
         if instances.len() >= INSTANCES_MAX {
@@ -156,6 +161,7 @@ impl FunctionConfig {
             ("handler", self.handler.is_some()),
             ("folder", self.folder.is_some()),
             ("environment", !self.environment.is_empty()),
+            ("policy", self.policy.is_some()),
             ("concurrency", self.concurrency.is_some()),
             ("memory_mb", self.memory_mb.is_some()),
         ];
@@ -191,6 +197,7 @@ impl FunctionConfig {
                 memory_mb: self.memory_mb.unwrap_or(MEMORY_MB_DEFAULT),
                 environment: self.environment.clone(),
             },
+            rights: self.policy.clone().map(Arc::new),
             reserved_concurrency: self.concurrency,
             dead_letter_arn: self.dead_letter_arn.clone(),
             event_invoke_config: maximum_retry_attempts.or(maximum_event_age_seconds).map(|_| limits),

@@ -18,13 +18,14 @@ use wire::lambda::{EphemeralStorage, LoggingConfig, VpcConfig};
 use wire::policy::{Decision, Principal, Request};
 
 pub use self::code::{CheckedZip, Zip};
-pub use self::configured::{FunctionConfig, Functions};
+pub use self::configured::{FunctionConfig, Functions, OPERATOR_ROLE_NAME};
 pub use self::run::UPLOADS_ARE_OFF;
 use self::run::Warm;
-use crate::access::account_of;
+use crate::access::{Grant, account_of};
 use crate::catalog::{Definition, Edit};
 use crate::engine::Engine;
 use crate::policy::{IdentityPolicy, PolicyDocument};
+use crate::targets::{Actor, Service};
 
 /// The only version there is.
 pub const LATEST: &str = "$LATEST";
@@ -47,6 +48,8 @@ pub struct Function {
     pub arn: Arc<str>,
     pub launch: Launch,
     pub role: Option<String>,
+    /// Given by whoever last changed its code, its configuration or its destinations.
+    pub grant: Grant,
     /// What the operator lets its function's processes do.
     #[serde(skip)]
     pub rights: Option<Arc<IdentityPolicy>>,
@@ -149,6 +152,16 @@ impl Function {
         self.launch.zip.is_none()
     }
 
+    /// Who sends its dead letters and records. `arn` is the function's as it was called.
+    pub(crate) fn actor(&self, arn: &str) -> Actor {
+        Actor {
+            service: Service::Lambda,
+            source_arn: arn.into(),
+            role_arn: self.role.clone(),
+            grant: self.grant.clone(),
+        }
+    }
+
     /// With no concurrency, its asynchronous events are given up at once.
     pub fn is_switched_off(&self) -> bool {
         self.reserved_concurrency == Some(0)
@@ -198,7 +211,7 @@ impl Engine {
     pub fn function(&self, arn: &str) -> Option<Arc<Function>> {
         let (arn, qualifier) = split_qualifier(arn);
         let uploaded = || self.catalog.get(arn).filter(|_| qualifier.is_none_or(|qualifier| qualifier == LATEST));
-        self.functions.get(arn, &self.settings).or_else(uploaded)
+        self.functions.get(arn, self).or_else(uploaded)
     }
 
     /// The functions whose ARNs are `prefix` and a name, in order.

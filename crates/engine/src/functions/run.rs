@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
 use outbound::function::{
-    self, Concurrency, Context, Credentials, Folder, NotReached, ProcessSettings, Program, Response,
+    self, Concurrency, Context, CredentialSource, Credentials, Folder, NotReached, ProcessSettings, Program, Response,
 };
 use tokio::sync::OnceCell;
 
 use super::Function;
+use crate::access::FunctionRole;
 use crate::engine::Engine;
-use crate::settings::Settings;
 
 pub const UPLOADS_ARE_OFF: &str = "Uploaded code would run as the server's own user, so it is switched off. Set \
     allow_function_uploads = true in the server's config file, or define the function there.";
@@ -60,7 +60,7 @@ impl Function {
         let (zip, program) = self.launch.zip.as_ref().zip(program).expect("an upload has a zip and a known runtime");
         let folder = zip.unpack(engine).await.map_err(NotStarted::Failed)?.ok_or(NotStarted::Replaced)?;
         let concurrency = self.warm.concurrency.get_or_init(|| self.concurrency()).clone();
-        Ok(self.processes(&engine.settings, program, Arc::new(folder), concurrency))
+        Ok(self.processes(engine, program, Arc::new(folder), concurrency))
     }
 
     pub(super) fn concurrency(&self) -> Concurrency {
@@ -69,25 +69,17 @@ impl Function {
 
     pub(super) fn processes(
         &self,
-        settings: &Settings,
+        engine: &Engine,
         program: Program,
         folder: Folder,
         concurrency: Concurrency,
     ) -> function::Function {
-        // A key id that is an account's number selects that account.
-        let account = self.account().to_owned();
-        let credentials = move || Credentials {
-            access_key_id: account.clone(),
-            secret_access_key: "queuebridge".into(),
-            session_token: None,
-            lifetime: None,
-        };
         let handler = self.launch.handler.clone().unwrap_or_default();
         function::Function::processes(ProcessSettings {
             region: self.region().into(),
             memory_mb: self.launch.memory_mb,
-            endpoint_url: Some(settings.callback_url.clone()),
-            credentials: Some(Arc::new(credentials)),
+            endpoint_url: Some(engine.settings.callback_url.clone()),
+            credentials: Some(self.credentials(engine)),
             environment: self.launch.environment.clone(),
             timeout: self.timeout(),
             concurrency,
@@ -95,9 +87,29 @@ impl Function {
         })
     }
 
+    fn credentials(&self, engine: &Engine) -> CredentialSource {
+        let (access, role, account) = (engine.access.clone(), FunctionRole::of(self), self.account().to_owned());
+        let has_policy = self.rights.is_some();
+        Arc::new(move || {
+            if !access.has_keys() && !has_policy {
+                // A key id that is an account's number selects that account.
+                let (access_key_id, secret_access_key) = (account.clone(), "queuebridge".into());
+                return Credentials { access_key_id, secret_access_key, session_token: None, lifetime: None };
+            }
+            let (session, lifetime) = access.function_session(&role);
+            Credentials {
+                access_key_id: session.access_key_id,
+                secret_access_key: session.secret_access_key,
+                session_token: Some(session.token),
+                lifetime: Some(lifetime),
+            }
+        })
+    }
+
     /// What of this revision can serve the next.
     pub(super) fn warm_for(&self, next: &Self) -> Warm {
-        match (self.reserved_concurrency == next.reserved_concurrency, self.launch == next.launch) {
+        let starts_alike = (&self.launch, &self.role, &self.grant) == (&next.launch, &next.role, &next.grant);
+        match (self.reserved_concurrency == next.reserved_concurrency, starts_alike) {
             (true, true) => self.warm.clone(),
             (true, false) => Warm { server: Arc::default(), concurrency: self.warm.concurrency.clone() },
             (false, _) => Warm::default(),

@@ -7,7 +7,8 @@ use super::budget::{Charge, GRANT_BYTES_MIN};
 use super::driver::Flow;
 use super::record::Record;
 use super::runners::Concern;
-use super::source::{Ask, Claimed, Fate, Outage};
+use super::source::{Ask, Claimed, Fate, Outage, check_reader};
+use crate::access::Admission;
 use crate::targets::Entry;
 
 /// A template can multiply a message's size. Once one receive has become this much, the rest of it goes back to a local
@@ -31,13 +32,14 @@ pub(super) struct Arrival {
 
 pub(super) struct Intake<'a> {
     flow: &'a Flow,
+    admission: Admission,
     /// Whether the last receive brought something. If not, the next one waits, holding no budget.
     pub has_backlog: bool,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(flow: &'a Flow) -> Self {
-        Self { flow, has_backlog: false }
+        Self { flow, admission: Admission::default(), has_backlog: false }
     }
 
     /// Up to so many messages and bytes, or none if `deadline` comes first. `None` when the driver is to stop.
@@ -67,10 +69,28 @@ impl<'a> Intake<'a> {
         Arrival { charge: self.flow.account.charge(messages.iter().map(Claimed::weight).sum()), messages }
     }
 
+    fn check_reader(&self) -> Result<(), Outage> {
+        let Flow { engine, plan, health, .. } = self.flow;
+        let ask = || check_reader(engine, &plan.actor, &plan.source.arn);
+        self.admission.check(engine.access.generation(), ask).map_err(|failure| {
+            health.report(Concern::Admission, Some(failure.to_string()));
+            Outage { reason: failure.to_string(), pause: None }
+        })
+    }
+
     async fn poll(&self, ask: Ask, deadline: Timestamp) -> Vec<Claimed> {
-        let Flow { engine, plan, source, health, stop, .. } = self.flow;
-        let mut versions = engine.catalog.watch();
-        let receive = source.receive(engine, &plan.actor, ask, || health.note_source_reached());
+        let Flow { engine, source, health, stop, .. } = self.flow;
+        let mut changes = engine.access.watch();
+        let receive = async {
+            self.check_reader()?;
+            let messages = source.receive(engine, ask, || health.note_source_reached()).await?;
+            // The right may have been taken away during the wait.
+            if let Err(outage) = self.check_reader() {
+                self.flow.release(messages);
+                return Err(outage);
+            }
+            Ok(messages)
+        };
         // One that does not wait is seen through, so that what it brings can be given back.
         let received =
             if ask.wait_until.is_some() { stop.run_until_cancelled(receive).await } else { Some(receive.await) };
@@ -83,7 +103,7 @@ impl<'a> Intake<'a> {
             () = stop.cancelled() => {}
             () = engine.clock.sleep_until(deadline) => {}
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-            _ = versions.changed(), if pause.is_none() => {}
+            _ = changes.changed(), if pause.is_none() => {}
         }
         Vec::new()
     }

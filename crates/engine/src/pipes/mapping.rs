@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use outbound::failure::Failure;
 use pattern::Pattern;
 use serde::{Deserialize, Serialize};
 use shard::Timestamp;
@@ -11,6 +12,8 @@ use super::pipe::Change;
 use super::plan::{Dialect, POLL_MESSAGES, Plan, Reading, Stage};
 use super::runners::{self, Runnable, Runners};
 use super::scaling::Scaling;
+use super::source;
+use crate::access::Grant;
 use crate::catalog::Definition;
 use crate::engine::Engine;
 use crate::targets::{Actor, Service, TargetConfig};
@@ -23,8 +26,9 @@ pub struct Mapping {
     pub arn: String,
     pub source_arn: String,
     pub function_arn: String,
-    /// The function's role. One of the operator's functions has none, and reads as its account.
+    /// The function's role, or the account's root for a function at a remote.
     pub role_arn: String,
+    pub grant: Grant,
     pub is_enabled: bool,
     pub batch_size: usize,
     pub window_seconds: u32,
@@ -76,18 +80,23 @@ impl Mapping {
         self.plan(engine).map(drop)
     }
 
+    /// Says why its role may not read the queue, if it may not.
+    pub fn check_source(&self, engine: &Engine) -> Result<(), Failure> {
+        source::check_reader(engine, &self.actor(), &self.source_arn)
+    }
+
+    fn actor(&self) -> Actor {
+        let (source_arn, role_arn) = (self.arn.clone(), Some(self.role_arn.clone()));
+        Actor { service: Service::Lambda, source_arn, role_arn, grant: self.grant.clone() }
+    }
+
     fn plan(&self, engine: &Engine) -> Result<Plan, String> {
         if self.filters.len() > FILTERS_MAX {
             return Err(format!("An event source mapping can have at most {FILTERS_MAX} filters."));
         }
         let patterns = self.filters.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>();
         let patterns = patterns.map_err(|_| "Invalid filter pattern definition.")?;
-        let actor = Actor {
-            service: Service::Lambda,
-            source_arn: self.arn.clone(),
-            role_arn: Some(self.role_arn.clone()),
-            grant: Default::default(),
-        };
+        let actor = self.actor();
         let config = TargetConfig { synchronous: true, ..TargetConfig::new(&self.function_arn, actor.clone()) };
         let limits = &engine.settings.limits;
         let ceiling = limits.mapping_batches.get().min(self.maximum_concurrency.unwrap_or(u32::MAX));

@@ -15,6 +15,7 @@ use super::journal::{Level, Logging};
 use super::plan::{Dialect, POLL_MESSAGES, Plan, Reading, Stage};
 use super::runners::{self, Runnable, Runners};
 use super::scaling::Scaling;
+use crate::access::Grant;
 use crate::catalog::Definition;
 use crate::engine::Engine;
 use crate::queues::Queue;
@@ -30,6 +31,7 @@ pub struct Pipe {
     pub arn: String,
     pub description: Option<String>,
     pub role_arn: String,
+    pub grant: Grant,
     pub desired_state: DesiredState,
     pub source: String,
     pub source_parameters: Option<PipeSourceParameters>,
@@ -127,18 +129,15 @@ impl Pipe {
     }
 
     fn plan(&self, engine: &Engine) -> Result<Plan, String> {
-        let actor = Actor {
-            service: Service::Pipes,
-            source_arn: self.arn.clone(),
-            role_arn: Some(self.role_arn.clone()),
-            grant: Default::default(),
-        };
+        let (source_arn, role_arn) = (self.arn.clone(), Some(self.role_arn.clone()));
+        let actor = Actor { service: Service::Pipes, source_arn, role_arn, grant: self.grant.clone() };
         let enrichment = self.enrichment.as_ref().map(|arn| self.enrichment_stage(engine, arn, &actor)).transpose()?;
         let target = self.target_stage(engine, &actor)?;
         let limits = &engine.settings.limits;
         Ok(Plan {
             source: self.reading(enrichment.as_ref().into_iter().chain([&target]))?,
-            logging: self.logging(engine, &actor)?,
+            // As on AWS, logs are not written with the role.
+            logging: self.logging(engine, &Actor { role_arn: None, ..actor.clone() })?,
             scaling: Scaling::new(limits, limits.pipe_batches.get()),
             dialect: Dialect::Pipe,
             actor,

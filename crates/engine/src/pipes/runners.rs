@@ -153,7 +153,8 @@ async fn run<T: Runnable>(engine: Arc<Engine>, definition: &T, health: Arc<Healt
     let plan = definition.plan_if_enabled(&engine).transpose();
     let plan = plan.map_err(|reason| health.report(Concern::Settings, Some(reason)));
     if let Ok(Some(plan)) = &plan {
-        health.report(Concern::Admission, source::denial(&engine, &plan.source.arn, &plan.actor));
+        let refusal = source::check_reader(&engine, &plan.actor, &plan.source.arn).err();
+        health.report(Concern::Admission, refusal.map(|failure| failure.to_string()));
     }
     health.has_started.store(true, Ordering::SeqCst);
     if let Ok(Some(plan)) = plan {

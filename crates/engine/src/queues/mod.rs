@@ -28,6 +28,10 @@ use crate::engine::Engine;
 use crate::policy::PolicyDocument;
 use crate::settings::Limits;
 
+/// What a pipe, a mapping or a move task needs on its source queue (AWS).
+pub const CONSUMER_ACTIONS: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
+pub const SEND_ACTION: &str = "sqs:SendMessage";
+
 /// The largest message, and the largest batch (AWS's limit).
 pub const MESSAGE_BYTES_MAX: u32 = 1 << 20;
 pub const KEY_REUSE_SECONDS_DEFAULT: u32 = 300;

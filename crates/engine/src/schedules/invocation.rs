@@ -9,6 +9,7 @@ use wire::{Arn, Error};
 
 use super::timer::to_text;
 use super::{Execution, Schedule, universal};
+use crate::access::Grant;
 use crate::buses;
 use crate::delivery::{Input, Parcel, RetryPolicy, Route, RouteConfig};
 use crate::driver::Effects;
@@ -70,7 +71,7 @@ pub fn check_target(engine: &Engine, schedule_arn: &str, target: &Target) -> Res
         if call.is_awaited && engine.function(&call.arn).is_none() && engine.remotes.serving(&call.arn).is_some() {
             return Err(VALIDATION.with("queuebridge invokes a remote function only with the InvocationType Event."));
         }
-        firing.route(&call, &execution)?;
+        firing.route(&call, &execution, Grant::default())?;
     }
     Ok(())
 }
@@ -129,7 +130,8 @@ pub(super) fn invoke(
     let sent = Firing::new(engine, &schedule.arn, &target, scheduled_time).and_then(|firing| {
         let execution = firing.execution();
         for call in firing.calls(&execution)? {
-            firing.route(&call, &execution)?.send(engine, Parcel::new(execution.id(1), &call.payload, now), effects);
+            let route = firing.route(&call, &execution, schedule.settings.grant.clone())?;
+            route.send(engine, Parcel::new(execution.id(1), &call.payload, now), effects);
         }
         Ok(())
     });
@@ -193,9 +195,9 @@ impl<'a> Firing<'a> {
         notification.to_string()
     }
 
-    fn route(&self, call: &Call, execution: &Execution) -> Result<Route, Error> {
+    fn route(&self, call: &Call, execution: &Execution, grant: Grant) -> Result<Route, Error> {
         let (source_arn, role_arn) = (self.schedule_arn.into(), Some(self.target.role_arn.clone()));
-        let actor = Actor { service: Service::Scheduler, source_arn, role_arn, grant: Default::default() };
+        let actor = Actor { service: Service::Scheduler, source_arn, role_arn, grant };
         let config = RouteConfig {
             input: Input::Scheduled(Execution { is_awaited: call.is_awaited, ..execution.clone() }),
             retry: retries(self.target),

@@ -8,6 +8,7 @@ use wire::scheduler::error::RESOURCE_NOT_FOUND;
 
 use super::Rearming;
 use super::timer::{Timer, Timing};
+use crate::access::Grant;
 use crate::catalog::{Definition, Edit};
 
 /// What a create or an update says.
@@ -19,6 +20,7 @@ pub struct ScheduleSettings {
     pub description: Option<Box<str>>,
     /// A [`Target`], whose JSON takes a fraction of the memory.
     pub target: Box<RawValue>,
+    pub grant: Grant,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

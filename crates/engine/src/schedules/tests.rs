@@ -27,6 +27,7 @@ async fn restart(engine: Arc<Engine>, folder: &Path) -> Arc<Engine> {
 fn settings(expression: &str) -> ScheduleSettings {
     let target = json!({"Arn": "arn:aws:sqs:us-east-1:000000000000:q", "RoleArn": "arn:aws:iam::000000000000:role/r"});
     ScheduleSettings {
+        grant: Default::default(),
         timing: Timing { expression: expression.into(), window_minutes: Some(5), ..Timing::default() },
         is_enabled: true,
         delete_after_completion: false,

@@ -150,8 +150,9 @@ impl Target {
     }
 
     async fn request(&self, engine: &Engine, entry: &Entry<'_>) -> Result<Reply, Failure> {
+        let generation = engine.access.generation();
         let destination = engine.api_destination(&self.config.arn).ok_or_else(|| self.missing())?;
-        self.admit(engine, engine.access.generation(), &Deed::local(self.kind, Resource::new(&self.config.arn)))?;
+        self.admit(engine, generation, &Deed::local(self.kind, Resource::new(&self.config.arn)))?;
         entry.parameters.check_size()?;
         let super::Parameters { path_values, headers, query, .. } = entry.parameters.clone();
         let parameters = TargetParameters { path_values, headers, query };

@@ -100,7 +100,7 @@ impl Kind {
     /// The action that a policy must allow.
     pub fn action(self) -> &'static str {
         match self {
-            Self::Queue => "sqs:SendMessage",
+            Self::Queue => crate::queues::SEND_ACTION,
             Self::Bus => crate::buses::PUT_EVENTS,
             Self::Function => "lambda:InvokeFunction",
             Self::ApiDestination => "events:InvokeApiDestination",

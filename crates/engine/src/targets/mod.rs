@@ -14,7 +14,6 @@ mod stage;
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
@@ -29,6 +28,7 @@ pub use self::call::{CallFailure, REMOTE_RESULT_TIMEOUT, Reply};
 pub use self::kind::{BatchLimits, InvalidTarget, Kind};
 use self::parameters::Dynamic;
 pub use self::parameters::Parameters;
+use crate::access::Admission;
 use crate::delivery;
 use crate::engine::Engine;
 
@@ -56,8 +56,7 @@ pub struct Target {
     kind: Kind,
     remote: Option<Arc<Remote>>,
     parameters: Parameters<Dynamic>,
-    /// The [generation](crate::access::Access::generation) in which the actor was last admitted.
-    admitted_in: AtomicU64,
+    admission: Admission,
     bounce_context: Bytes,
 }
 
@@ -81,7 +80,7 @@ impl Target {
         Ok(Self {
             remote: kind.remote(engine, &config.arn).cloned(),
             parameters: config.parameters.compile(),
-            admitted_in: AtomicU64::default(),
+            admission: Admission::default(),
             bounce_context: delivery::bounce_context(&config),
             config,
             arn,
@@ -127,11 +126,7 @@ impl Target {
 
     /// Asks once for each `generation`, which was read before anything that `deed` holds.
     fn admit(&self, engine: &Engine, generation: u64, deed: &Deed) -> Result<(), Failure> {
-        if self.admitted_in.load(Ordering::Relaxed) != generation {
-            self.config.actor.check(engine, deed)?;
-            self.admitted_in.store(generation, Ordering::Relaxed);
-        }
-        Ok(())
+        self.admission.check(generation, || self.config.actor.check(engine, deed))
     }
 
     pub(crate) fn missing(&self) -> Failure {

@@ -1,6 +1,8 @@
 //! The AWS APIs: one module a service. A handler checks a typed request, asks the engine, and words the answer.
 
 mod events;
+mod grants;
+mod iam;
 mod lambda;
 mod paging;
 mod pipes;
@@ -99,6 +101,7 @@ fn begin<'a, T: Operation, F>(
 pub fn served(service: Service) -> &'static [(&'static str, &'static str)] {
     match service {
         Service::Events => events::OPERATIONS,
+        Service::Iam => iam::OPERATIONS,
         Service::Lambda => lambda::OPERATIONS,
         Service::Pipes => pipes::OPERATIONS,
         Service::Scheduler => scheduler::OPERATIONS,
@@ -144,6 +147,7 @@ pub async fn answer(
         Service::Pipes => pipes::handle(&caller, &call).await,
         Service::Sqs => sqs::handle(&caller, &call).await,
         Service::Lambda => lambda::handle(&caller, &call).await,
+        Service::Iam => iam::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
     }
 }

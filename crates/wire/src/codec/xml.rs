@@ -11,7 +11,8 @@ const ENVELOPE_BYTES: usize = 512;
 
 pub fn result(service: Service, operation: &str, shape: &Shape, output: &dyn Data, request_id: &str) -> String {
     document(service, &format!("{operation}Response"), size_hint(shape, output), |xml| {
-        if !shape.members().is_empty() {
+        // SDKs look for the element whenever the operation has an output, even one with no members.
+        if !matches!(shape.kind, Kind::Structure { name: "", .. }) {
             xml.value(&format!("{operation}Result"), shape, output);
         }
         xml.element("ResponseMetadata", |xml| xml.text("RequestId", request_id));
@@ -34,6 +35,7 @@ pub fn error(service: Service, error: &Error, fault: &str, request_id: &str) -> 
 
 fn document(service: Service, root: &str, content_bytes: usize, content: impl FnOnce(&mut Xml)) -> String {
     let namespace = match service {
+        Service::Iam => "https://iam.amazonaws.com/doc/2010-05-08/",
         Service::Sts => "https://sts.amazonaws.com/doc/2011-06-15/",
         _ => "http://queue.amazonaws.com/doc/2012-11-05/",
     };

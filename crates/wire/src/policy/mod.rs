@@ -62,6 +62,12 @@ impl Policy {
         parse::statements(json, attachment).map(|statements| Self { statements }).map_err(InvalidPolicy)
     }
 
+    /// Whether any statement has this very ARN among its principals.
+    pub fn names(&self, arn: &str) -> bool {
+        let mut grantees = self.statements.iter().flat_map(|statement| &statement.principals.items);
+        grantees.any(|grantee| matches!(grantee, Grantee::Arn(named) if named == arn))
+    }
+
     pub fn evaluate(&self, request: &Request) -> Decision {
         self.statements.iter().map(|statement| statement.decide(request)).max().unwrap_or_default()
     }

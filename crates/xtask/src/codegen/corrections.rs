@@ -2,6 +2,40 @@
 
 use super::model::{ErrorTraits, Model, Reference, Shape};
 
+const IAM_OPERATIONS: [&str; 31] = [
+    "AttachRolePolicy",
+    "CreatePolicy",
+    "CreatePolicyVersion",
+    "CreateRole",
+    "DeletePolicy",
+    "DeletePolicyVersion",
+    "DeleteRole",
+    "DeleteRolePolicy",
+    "DetachRolePolicy",
+    "GetPolicy",
+    "GetPolicyVersion",
+    "GetRole",
+    "GetRolePolicy",
+    "ListAttachedRolePolicies",
+    "ListEntitiesForPolicy",
+    "ListInstanceProfilesForRole",
+    "ListPolicies",
+    "ListPolicyTags",
+    "ListPolicyVersions",
+    "ListRolePolicies",
+    "ListRoleTags",
+    "ListRoles",
+    "PutRolePolicy",
+    "SetDefaultPolicyVersion",
+    "TagPolicy",
+    "TagRole",
+    "UntagPolicy",
+    "UntagRole",
+    "UpdateAssumeRolePolicy",
+    "UpdateRole",
+    "UpdateRoleDescription",
+];
+
 const LAMBDA_OPERATIONS: [&str; 29] = [
     "AddPermission",
     "CreateEventSourceMapping",
@@ -53,6 +87,7 @@ const SQS_ERRORS: [(&str, &str, u16); 11] = [
 pub fn is_typed(service: &str, operation: &str) -> bool {
     match service {
         "events" => !["Partner", "EventSource", "Endpoint"].iter().any(|word| operation.contains(word)),
+        "iam" => IAM_OPERATIONS.contains(&operation),
         "lambda" => LAMBDA_OPERATIONS.contains(&operation),
         "sts" => matches!(operation, "AssumeRole" | "GetCallerIdentity"),
         _ => true,

@@ -20,8 +20,9 @@ const BOTOCORE: &str = "1.45.11";
 const BOTOCORE_WITH_SQS_QUERY: &str = "1.31.80";
 
 /// Each service's name in botocore, which is also its module's, and its API version.
-const SERVICES: [(&str, &str); 6] = [
+const SERVICES: [(&str, &str); 7] = [
     ("events", "2015-10-07"),
+    ("iam", "2010-05-08"),
     ("lambda", "2015-03-31"),
     ("pipes", "2015-10-07"),
     ("scheduler", "2021-06-30"),

@@ -59,8 +59,12 @@ pub(super) fn keep(
 fn explain(target: &Target, failure: &Failure) -> String {
     let (kind, config) = (target.kind(), target.config());
     let remedy = match (failure.code, kind) {
-        (ErrorCode::NoPermissions, _) if target.is_remote() => "Check the remote's credentials.".into(),
-        (ErrorCode::NoPermissions, Kind::ApiDestination) => "Check the connection's credentials.".into(),
+        (ErrorCode::NoPermissions, _) if target.is_remote() => {
+            "Check the remote's credentials, and the role or key that uses it.".into()
+        }
+        (ErrorCode::NoPermissions, Kind::ApiDestination) => {
+            "Check the connection's credentials, and the role or key that uses it.".into()
+        }
         (ErrorCode::NoPermissions | ErrorCode::FailedToAssumeRole, _) => {
             config.actor.remedy(&Deed::local(kind, Resource::new(&config.arn)), failure)
         }

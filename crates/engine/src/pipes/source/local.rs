@@ -6,28 +6,22 @@ use std::time::Duration;
 use shard::{Outcome, QueueAddress, Receive, Refusal, Timestamp, Verdict};
 
 use super::{Ask, Claimed, Fate, Outage};
-use crate::access::Resource;
 use crate::driver::{CallError, RECONNECT_PAUSE, Settlement, Unavailable};
 use crate::engine::Engine;
 use crate::queues::Queue;
-use crate::targets::{Actor, Deed, Kind};
 
-/// What a role needs on its source queue (AWS).
-const ACTIONS: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
 /// Any long time will do: the receive is simply made again.
 const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 pub(super) async fn receive(
     engine: &Engine,
     arn: &str,
-    reader: &Actor,
     ask: Ask,
     reached: impl FnOnce(),
 ) -> Result<Vec<Claimed>, Outage> {
     let mut versions = engine.catalog.watch();
     let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
     let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
-    admit(engine, arn, &queue, reader)?;
     reached();
     let receive = Receive { max_bytes: ask.bytes, ..queue.receive(engine, ask.messages) };
     let (driver, terms) = (engine.shard(queue.address.shard), dead_letter_queue(&receive));
@@ -57,15 +51,6 @@ pub(super) async fn receive(
             Err(Outage { reason: format!("The source queue cannot be read: {error}"), pause: Some(RECONNECT_PAUSE) })
         }
     }
-}
-
-pub(super) fn admit(engine: &Engine, arn: &str, queue: &Queue, reader: &Actor) -> Result<(), Outage> {
-    for action in ACTIONS {
-        let resource = Resource::with_policy(arn, queue.attributes.policy.as_ref());
-        let allowed = reader.check(engine, &Deed { action, ..Deed::local(Kind::Queue, resource) });
-        allowed.map_err(|failure| Outage { reason: failure.message, pause: None })?;
-    }
-    Ok(())
 }
 
 fn dead_letter_queue(receive: &Receive) -> Option<QueueAddress> {

@@ -6,13 +6,15 @@ mod remote;
 use std::sync::Arc;
 use std::time::Duration;
 
+use outbound::failure::Failure;
 use shard::Timestamp;
 
 use self::remote::RemoteQueue;
+use crate::access::Resource;
 use crate::driver::{Effects, Held};
 use crate::engine::Engine;
-use crate::queues::Queue;
-use crate::targets::Actor;
+use crate::queues::{CONSUMER_ACTIONS, Queue};
+use crate::targets::{Actor, Deed, Kind};
 
 /// Roughly what a record's metadata takes in memory.
 const METADATA_BYTES: usize = 512;
@@ -61,14 +63,20 @@ pub(super) struct Ask {
 /// Why a source cannot be read, and how long to leave it alone.
 pub(super) struct Outage {
     pub reason: String,
-    /// `None` waits for a change of the catalog.
+    /// `None` waits for a change of definitions or keys.
     pub pause: Option<Duration>,
 }
 
-/// Why `reader` may not read a queue of this server, if it may not.
-pub(super) fn denial(engine: &Engine, arn: &str, reader: &Actor) -> Option<String> {
-    let queue = engine.catalog.get::<Queue>(arn).filter(|_| engine.remotes.serving(arn).is_none())?;
-    local::admit(engine, arn, &queue, reader).err().map(|outage| outage.reason)
+/// A local queue that does not exist is reported by receiving from it.
+pub(super) fn check_reader(engine: &Engine, reader: &Actor, arn: &str) -> Result<(), Failure> {
+    let is_remote = engine.remotes.serving(arn).is_some();
+    let queue = engine.catalog.get::<Queue>(arn).filter(|_| !is_remote);
+    if queue.is_none() && !is_remote {
+        return Ok(());
+    }
+    let resource = Resource::with_policy(arn, queue.as_ref().and_then(|queue| queue.attributes.policy.as_ref()));
+    let check = |action| reader.check(engine, &Deed { action, is_remote, ..Deed::local(Kind::Queue, resource) });
+    CONSUMER_ACTIONS.into_iter().try_for_each(check)
 }
 
 pub(super) enum Source {
@@ -98,15 +106,9 @@ impl Source {
     }
 
     /// `reached` is called once the queue is known to be there, which is before any wait for a message.
-    pub async fn receive(
-        &self,
-        engine: &Engine,
-        reader: &Actor,
-        ask: Ask,
-        reached: impl FnOnce(),
-    ) -> Result<Vec<Claimed>, Outage> {
+    pub async fn receive(&self, engine: &Engine, ask: Ask, reached: impl FnOnce()) -> Result<Vec<Claimed>, Outage> {
         match self {
-            Self::Local(arn) => local::receive(engine, arn, reader, ask, reached).await,
+            Self::Local(arn) => local::receive(engine, arn, ask, reached).await,
             Self::Remote(queue) => queue.receive(ask, engine.clock.now(), reached).await,
         }
     }

@@ -16,6 +16,7 @@ use wire::sqs::error::{INVALID_PARAMETER_VALUE, OVER_LIMIT, RESOURCE_NOT_FOUND};
 
 pub(crate) use self::run::run;
 use super::Queue;
+use crate::access::Author;
 use crate::driver::{CallError, Unavailable};
 use crate::engine::Engine;
 
@@ -30,6 +31,8 @@ const RUNNING_MAX: usize = 100;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MoveTask {
     pub id: Uuid,
+    /// Each batch is moved with its rights as they are then.
+    pub author: Author,
     /// Without one, each message goes to the queue that gave it up.
     pub destination_arn: Option<String>,
     /// Messages a second.
@@ -98,6 +101,7 @@ impl Queue {
     pub async fn start_move(
         &self,
         engine: &Engine,
+        author: Author,
         destination_arn: Option<String>,
         rate: Option<u32>,
     ) -> Result<Uuid, Error> {
@@ -115,7 +119,8 @@ impl Queue {
         }
         let to_move = engine.shard(self.address.shard).depth(self.address.id).await?.visible;
         let (id, started_at) = (Uuid::new_v4(), engine.clock.now());
-        let task = MoveTask { id, destination_arn, rate, started_at, to_move, moved: 0, status: Status::Running };
+        let task =
+            MoveTask { id, author, destination_arn, rate, started_at, to_move, moved: 0, status: Status::Running };
         let first_step = Effect::Schedule {
             lane: Lane::Work { kind: LANE_KIND.into(), name: id.to_string().into() },
             // A second's allowance is earned before it is spent, so the rate is never exceeded since the start.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use shard::{Effect, Fallback, Message, NewMessage, Outcome, Receive, Refusal, ShardId, Timestamp, Verdict};
 use uuid::Uuid;
-use wire::sqs::error::{INTERNAL_FAILURE, QUEUE_DOES_NOT_EXIST};
+use wire::sqs::error::{ACCESS_DENIED, INTERNAL_FAILURE, QUEUE_DOES_NOT_EXIST};
 
 use super::{Job, MoveTask, Status, running};
+use crate::access::{Context, Identity, Resource};
 use crate::driver::{CallError, DueLane, Held, Settlement, Taken};
 use crate::engine::Engine;
-use crate::queues::{Draft, Queue};
+use crate::queues::{CONSUMER_ACTIONS, Draft, Queue, SEND_ACTION};
 
 /// What one commit moves at most (ours).
 const BATCH_MESSAGES_MAX: u64 = 1000;
@@ -81,6 +82,12 @@ async fn plan(
         task.status = Status::Failed("TaskTimedOut".into());
         return Ok(Some((history, settlements)));
     }
+    let root_arn = format!("arn:{}:iam::{}:root", wire::partition(&source.region), source.account);
+    let mover = engine.author(&task.author, &root_arn).ok();
+    let Some(mover) = mover.filter(|mover| CONSUMER_ACTIONS.iter().all(|action| may(mover, action, source))) else {
+        task.status = Status::Failed(ACCESS_DENIED.query_code.into());
+        return Ok(Some((history, settlements)));
+    };
     let max = left.min(task.rate.map_or(BATCH_MESSAGES_MAX, u64::from)) as usize;
     let receive = Receive { max_bytes: BATCH_BYTES_MAX, redrive: None, ..source.receive(engine, max) };
     let held = match shard.hold(source.address.id, receive, Duration::ZERO).await {
@@ -90,7 +97,7 @@ async fn plan(
     };
     let is_drained = held.is_empty() && shard.depth(source.address.id).await?.visible == 0;
     for message in held {
-        match arrival(engine, source, task, &message, now) {
+        match arrival(engine, &mover, source, task, &message, now) {
             Ok(effect) => settlements.push(message.settle(Verdict::Delete, vec![effect])),
             // This message and those after it stay, so a FIFO group keeps its order.
             Err(reason) => {
@@ -106,9 +113,14 @@ async fn plan(
     Ok(Some((history, settlements)))
 }
 
+fn may(mover: &Identity, action: &str, queue: &Queue) -> bool {
+    mover.check(action, Resource::with_policy(&queue.arn, queue.attributes.policy.as_ref()), &Context::INTERNAL).is_ok()
+}
+
 /// The dead letter as a new message of its destination, or the task's reason for failing.
 fn arrival(
     engine: &Engine,
+    mover: &Identity,
     source: &Queue,
     task: &MoveTask,
     held: &Held,
@@ -119,6 +131,9 @@ fn arrival(
     let arn =
         task.destination_arn.as_deref().or(envelope.dead_letter_source).ok_or("CouldNotDetermineMessageSource")?;
     let destination = engine.catalog.get::<Queue>(arn).ok_or(QUEUE_DOES_NOT_EXIST.query_code)?;
+    if !may(mover, SEND_ACTION, &destination) {
+        return Err(ACCESS_DENIED.query_code);
+    }
     let original = Box::new(NewMessage::unreceived(&held.message, &envelope));
     // No other message has this id, so the destination cannot take the message for a duplicate and drop it.
     let deduplication_id = destination.attributes.fifo.then(|| Uuid::from_bytes(envelope.id).to_string());

@@ -28,7 +28,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventBusRequest) -> Resu
         arn: scope::bus_arn(caller, Some(&request.name))?,
         description: non_empty(request.description),
         policy: None,
-        dead_letter_arn: targets::dead_letter_arn(caller, request.dead_letter_config.as_ref())?,
+        dead_letter_arn: dead_letter_arn(caller, request.dead_letter_config.as_ref())?,
         log_config: request.log_config.map(check_log_config).transpose()?,
         created_at: now,
         modified_at: now,
@@ -62,7 +62,7 @@ pub async fn update(caller: &Caller<'_>, request: UpdateEventBusRequest) -> Resu
             bus.description = non_empty(request.description);
         }
         if let Some(config) = &request.dead_letter_config {
-            bus.dead_letter_arn = targets::dead_letter_arn(caller, Some(config))?;
+            bus.dead_letter_arn = dead_letter_arn(caller, Some(config))?;
         }
         if let Some(config) = request.log_config {
             bus.log_config = Some(check_log_config(config)?);
@@ -153,6 +153,13 @@ fn summary(bus: &Bus) -> EventBus {
         last_modified_time: bus.modified_at.map(time),
         managed_by: None,
     }
+}
+
+/// The bus writes to it as a service, which must not take the caller further than it could go itself.
+fn dead_letter_arn(caller: &Caller, config: Option<&DeadLetterConfig>) -> Result<Option<String>, Error> {
+    let arn = targets::dead_letter_arn(caller, config)?;
+    arn.iter().try_for_each(|arn| crate::api::grants::require_sending(caller, arn))?;
+    Ok(arn)
 }
 
 fn dead_letter_config(bus: &Bus) -> Option<DeadLetterConfig> {

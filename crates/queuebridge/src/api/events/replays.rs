@@ -1,9 +1,10 @@
 //! Replays of archives.
 
 use engine::Unavailable;
+use engine::access::Resource;
 use engine::archives::Archive;
 use engine::archives::replays::{self, Replay, ReplayError, State};
-use engine::buses::Rule;
+use engine::buses::{PUT_EVENTS, Rule};
 use wire::events::error::{ILLEGAL_STATUS, RESOURCE_ALREADY_EXISTS, RESOURCE_NOT_FOUND};
 use wire::events::{
     CancelReplayRequest, CancelReplayResponse, DescribeReplayRequest, DescribeReplayResponse, ListReplaysRequest,
@@ -12,7 +13,7 @@ use wire::events::{
 use wire::{Error, events};
 
 use super::scope::{self, invalid, non_empty, time};
-use crate::api::{Caller, paging};
+use crate::api::{Caller, grants, paging};
 
 /// How many rules one replay can name (ours). Its record stays in memory.
 const FILTER_ARNS_MAX: usize = 300;
@@ -69,6 +70,7 @@ fn check_destination(caller: &Caller, archive: &Archive, destination: &ReplayDes
     if bus.arn != archive.bus_arn {
         return Err(invalid("Destination.Arn", "Cross event bus replay is not permitted."));
     }
+    grants::require(caller, PUT_EVENTS, Resource::with_policy(&bus.arn, bus.policy.as_ref()))?;
     let rule_arns = destination.filter_arns.as_deref().unwrap_or_default();
     if rule_arns.len() > FILTER_ARNS_MAX {
         return Err(invalid("Destination.FilterArns", format!("It can name at most {FILTER_ARNS_MAX} rules.")));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use calendar::{Dialect, Expression};
 use engine::buses::{Bus, DEFAULT_BUS, Rule};
 use engine::schedules::time_rule;
+use engine::targets::Service;
 use wire::error::common::VALIDATION;
 use wire::events::{
     DeleteRuleRequest, DescribeRuleRequest, DescribeRuleResponse, DisableRuleRequest, EnableRuleRequest,
@@ -14,8 +15,8 @@ use wire::events::{
 use wire::{Error, events};
 
 use super::scope::{self, non_empty};
-use super::tagging;
-use crate::api::{Caller, paging};
+use super::{tagging, targets};
+use crate::api::{Caller, grants, paging};
 
 /// The `ManagedBy` of an archive's rule.
 const ARCHIVE_MANAGER: &str = "prod.vhs.events.aws.internal";
@@ -38,17 +39,30 @@ pub async fn put(caller: &Caller<'_>, request: PutRuleRequest) -> Result<PutRule
             Rule { tags: tagging::with(&new.tags, request.tags.unwrap_or_default())?, ..new }
         }
     };
-    let rule = edit.put(Rule {
+    let before = trigger(&kept);
+    let mut rule = Rule {
         state: request.state.unwrap_or_else(|| Rule::ENABLED.to_owned()),
         description: non_empty(request.description),
         role_arn: non_empty(request.role_arn),
         pattern,
         schedule,
         ..kept
-    });
+    };
+    // Whoever decides when the targets are called answers for them.
+    if trigger(&rule) != before {
+        grants::of(caller, Service::Events, rule.role_arn.as_deref())?;
+        let grant = |target: &events::Target| Ok((target.id.clone(), targets::grant(caller, &rule, target)?));
+        rule.grants = rule.targets.iter().map(grant).collect::<Result<_, Error>>()?;
+    }
+    let rule = edit.put(rule);
     time_rule(engine, &mut edit, &rule.key, Some(&rule));
     edit.commit().await?;
     Ok(PutRuleResponse { rule_arn: Some(rule.arn.clone()) })
+}
+
+/// What decides when a rule's targets are called, and as whom.
+fn trigger(rule: &Rule) -> [Option<String>; 3] {
+    [rule.pattern.as_ref().map(|pattern| pattern.text().into()), rule.schedule.clone(), rule.role_arn.clone()]
 }
 
 pub fn check_room(caller: &Caller, bus_arn: &str) -> Result<(), Error> {

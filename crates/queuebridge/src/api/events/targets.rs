@@ -1,7 +1,8 @@
 //! A rule's targets.
 
+use engine::access::{Grant, account_of};
 use engine::buses::Rule;
-use engine::targets::Kind;
+use engine::targets::{Kind, Service};
 use pattern::Document;
 use wire::error::common::VALIDATION;
 use wire::events::{
@@ -12,7 +13,7 @@ use wire::{Arn, Error};
 
 use super::rules;
 use super::scope::{self, invalid, non_empty};
-use crate::api::{Caller, paging};
+use crate::api::{Caller, grants, paging};
 
 /// Adds targets, or replaces those with the same ids. One bad target fails the whole call.
 pub async fn put(caller: &Caller<'_>, request: PutTargetsRequest) -> Result<PutTargetsResponse, Error> {
@@ -20,6 +21,7 @@ pub async fn put(caller: &Caller<'_>, request: PutTargetsRequest) -> Result<PutT
         scope::refuse_managed(rule)?;
         for target in request.targets {
             let target = checked(caller, rule, target)?;
+            rule.grants.insert(target.id.clone(), grant(caller, rule, &target)?);
             match rule.targets.iter_mut().find(|other| other.id == target.id) {
                 Some(same) => *same = target,
                 None => rule.targets.push(target),
@@ -38,6 +40,7 @@ pub async fn remove(caller: &Caller<'_>, request: RemoveTargetsRequest) -> Resul
             scope::refuse_managed(rule)?;
         }
         rule.targets.retain(|target| !request.ids.contains(&target.id));
+        rule.grants.retain(|id, _| !request.ids.contains(id));
         Ok(())
     };
     rules::change(caller, request.event_bus_name.as_deref(), &request.rule, apply).await?;
@@ -67,6 +70,17 @@ fn checked(caller: &Caller, rule: &Rule, mut target: Target) -> Result<Target, E
         return Err(VALIDATION.with(format!("RoleArn is required for target {}.", target.arn)));
     }
     Ok(target)
+}
+
+pub fn grant(caller: &Caller, rule: &Rule, target: &Target) -> Result<Grant, Error> {
+    let mut grant = grants::of(caller, Service::Events, rule.role_for(target))?;
+    let dead_letter_arn = target.dead_letter_config.as_ref().and_then(|config| config.arn.as_deref());
+    if dead_letter_arn
+        .is_some_and(|arn| account_of(arn) == caller.account && grants::require_sending(caller, arn).is_ok())
+    {
+        grant.clear_dead_letters();
+    }
+    Ok(grant)
 }
 
 fn check_input(target: &Target, kind: Kind) -> Result<(), Error> {

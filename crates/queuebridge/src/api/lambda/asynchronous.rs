@@ -10,7 +10,7 @@ use wire::lambda::{
 };
 use wire::{Error, Timestamp};
 
-use super::{Caller, Change, invalid, named};
+use super::{Caller, Change, invalid, named, vouch};
 
 pub async fn put(
     caller: &Caller<'_>,
@@ -53,6 +53,7 @@ async fn configure(
     }
     config.modified_at = caller.engine.clock.now();
     change.new.event_invoke_config = Some(config);
+    vouch(caller, &mut change.new)?;
     describe(&*change.commit().await?)
 }
 

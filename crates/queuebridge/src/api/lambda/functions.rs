@@ -16,7 +16,7 @@ use wire::lambda::{
 use wire::{Error, ErrorKind};
 
 use super::configuration::{self, describe, describe_latest};
-use super::{Caller, Change, function_arn, invalid, named, refuse_unsupported, unavailable};
+use super::{Caller, Change, function_arn, invalid, mappings, named, refuse_unsupported, unavailable, vouch};
 use crate::api::{paging, tags};
 
 /// AWS's limits.
@@ -55,6 +55,7 @@ pub async fn create(caller: &Caller<'_>, mut request: CreateFunctionRequest) -> 
     if caller.engine.function(&arn).is_some() {
         return Err(RESOURCE_CONFLICT.with(format!("Function already exist: {}", function.function_name())));
     }
+    vouch(caller, &mut function)?;
     check_storage(caller, &arn, &zip)?;
     function.launch.zip = Some(zip.store(&mut edit));
     let function = edit.put(function);
@@ -80,6 +81,7 @@ pub async fn update_code(
     .await?;
     let mut change = Change::begin(caller, &request.function_name, None).await?;
     change.supersede(request.revision_id.as_deref())?;
+    vouch(caller, &mut change.new)?;
     check_storage(caller, &change.old.arn, &zip)?;
     if request.dry_run == Some(true) {
         return Ok(describe(&change.old));
@@ -99,6 +101,8 @@ pub async fn update_configuration(
     let mut change = Change::begin(caller, &request.function_name, None).await?;
     change.supersede(request.revision_id.as_deref())?;
     configuration::apply(caller, &mut change.new, request)?;
+    vouch(caller, &mut change.new)?;
+    mappings::follow_role(caller, &mut change.edit, &change.new);
     Ok(describe(&*change.commit().await?))
 }
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use engine::Edit;
-use engine::functions::split_qualifier;
+use engine::access::{Grant, Resource};
+use engine::functions::{Function, INVOKE_ACTION, split_qualifier};
 use engine::pipes::{Change, Mapping, Progress};
 use engine::queues::Queue;
+use engine::targets::Service;
 use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
@@ -19,7 +21,7 @@ use wire::{Error, Timestamp};
 
 use super::{existing, function_arn, invalid, unavailable};
 use crate::api::tags::{self, Tags};
-use crate::api::{Caller, paging};
+use crate::api::{Caller, grants, paging};
 
 /// AWS's limit.
 const PAGE_MAPPINGS_MAX: usize = 100;
@@ -121,7 +123,26 @@ fn resolve_function(caller: &Caller, name: &str) -> Result<(String, String), Err
         Err(_) if caller.engine.remotes.serving(&arn).is_some() => None,
         Err(_) => return Err(invalid(format!("Function does not exist: {arn}"))),
     };
-    Ok((arn, role.unwrap_or_else(|| caller.principal_arn())))
+    Ok((arn, role.unwrap_or_else(|| format!("arn:{}:iam::{}:root", wire::partition(caller.region), caller.account))))
+}
+
+/// The role needs no right to invoke its function, so the caller must have it.
+fn grant(caller: &Caller, mapping: &Mapping) -> Result<Grant, Error> {
+    let function = caller.engine.function(&mapping.function_arn);
+    let arn = function.as_ref().map_or(&*mapping.function_arn, |function| &function.arn);
+    grants::require(caller, INVOKE_ACTION, Resource::with_policy(arn, function.as_deref()))?;
+    grants::of(caller, Service::Lambda, Some(&mapping.role_arn))
+}
+
+/// A function's mappings read with its role, whichever that is by now.
+pub fn follow_role(caller: &Caller, edit: &mut Edit, function: &Function) {
+    let Some(role_arn) = &function.role else { return };
+    for mapping in caller.engine.catalog.list::<Mapping>(&mapping_arn(caller, "")) {
+        if split_qualifier(&mapping.function_arn).0 == &*function.arn && mapping.role_arn != *role_arn {
+            let (role_arn, grant, revision) = (role_arn.clone(), function.grant.clone(), mapping.revision + 1);
+            edit.put(Mapping { role_arn, grant, revision, ..Mapping::clone(&mapping) });
+        }
+    }
 }
 
 fn check_queue(caller: &Caller, mapping: &Mapping) -> Result<(), Error> {
@@ -146,12 +167,15 @@ fn check_queue(caller: &Caller, mapping: &Mapping) -> Result<(), Error> {
     }
 }
 
-async fn store(caller: &Caller<'_>, mut edit: Edit, mapping: Mapping, last_change: Change) -> Answer {
+async fn store(caller: &Caller<'_>, mut edit: Edit, mut mapping: Mapping, last_change: Change) -> Answer {
+    mapping.grant = grant(caller, &mapping)?;
     let Mapping { arn, source_arn, function_arn, .. } = &mapping;
     mapping.check(caller.engine).map_err(invalid)?;
     // A mapping whose queue has gone can still be switched off.
     if last_change == Change::Create || mapping.is_enabled {
         check_queue(caller, &mapping)?;
+        let refusal = "The function execution role does not have permissions to call ReceiveMessage on SQS";
+        mapping.check_source(caller.engine).map_err(|failure| invalid(format!("{refusal}. {failure}")))?;
     }
     let all = caller.engine.catalog.list::<Mapping>(&mapping_arn(caller, ""));
     let is_twin = |other: &&Arc<Mapping>| {
@@ -184,6 +208,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventSourceMappingReques
         source_arn: request.event_source_arn.ok_or_else(|| invalid("EventSourceArn must name an SQS queue."))?,
         function_arn,
         role_arn,
+        grant: Grant::default(),
         is_enabled: true,
         batch_size: Mapping::BATCH_SIZE_DEFAULT,
         window_seconds: 0,

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use engine::Edit;
 use engine::functions::{Function, split_qualifier};
+use engine::targets::Service;
 use uuid::Uuid;
 use wire::Error;
 use wire::lambda::error::{INVALID_PARAMETER_VALUE, PRECONDITION_FAILED, RESOURCE_NOT_FOUND, SERVICE};
@@ -82,6 +83,12 @@ pub fn existing(caller: &Caller, arn: &str) -> Result<Arc<Function>, Error> {
 
 fn named(caller: &Caller, name: &str, qualifier: Option<&str>) -> Result<Arc<Function>, Error> {
     existing(caller, &function_arn(caller, name, qualifier)?)
+}
+
+/// Whoever decides what a function runs, or where its results go, answers for its role.
+fn vouch(caller: &Caller, function: &mut Function) -> Result<(), Error> {
+    function.grant = super::grants::of(caller, Service::Lambda, function.role.as_deref())?;
+    Ok(())
 }
 
 /// A change to an uploaded function. Nothing happens until it is committed.

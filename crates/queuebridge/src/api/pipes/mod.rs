@@ -5,7 +5,9 @@ mod tagging;
 
 use std::sync::Arc;
 
+use engine::access::{Grant, account_of};
 use engine::pipes::{Change, DesiredState, Pipe, Progress};
+use engine::targets::Service;
 use engine::{Edit, Unavailable};
 use wire::pipes::error::{ACCESS_DENIED, CONFLICT, INTERNAL, NOT_FOUND, SERVICE_QUOTA_EXCEEDED, VALIDATION};
 use wire::pipes::{
@@ -103,14 +105,18 @@ fn desired_state(given: Option<&str>) -> Option<DesiredState> {
     given.map(|state| if state == "STOPPED" { DesiredState::Stopped } else { DesiredState::Running })
 }
 
+fn grant(caller: &Caller, role_arn: &str) -> Result<Grant, Error> {
+    if account_of(role_arn) != caller.account {
+        let message = format!("Cross-account pass role is not allowed: RoleArn must be in account {}.", caller.account);
+        return Err(ACCESS_DENIED.with(message));
+    }
+    crate::api::grants::of(caller, Service::Pipes, Some(role_arn))
+}
+
 /// Checks new settings, and warns of a source queue that is ill set up for them.
 fn check(caller: &Caller, pipe: &Pipe, kms_key: Option<&str>) -> Result<(), Error> {
     if kms_key.is_some_and(|key| !key.is_empty()) {
         return Err(VALIDATION.with("queuebridge does not support KmsKeyIdentifier."));
-    }
-    if pipe.role_arn.split(':').nth(4) != Some(caller.account) {
-        let message = format!("Cross-account pass role is not allowed: RoleArn must be in account {}.", caller.account);
-        return Err(ACCESS_DENIED.with(message));
     }
     pipe.check(caller.engine).map_err(|reason| VALIDATION.with(reason))?;
     parameters::check(pipe)?;
@@ -142,6 +148,7 @@ async fn create(caller: &Caller<'_>, request: CreatePipeRequest) -> Result<Creat
     let pipe = parameters::without_blanks(Pipe {
         arn: pipe_arn(caller, &name),
         description: request.description,
+        grant: grant(caller, &request.role_arn)?,
         role_arn: request.role_arn,
         desired_state: desired_state(request.desired_state.as_deref()).unwrap_or(DesiredState::Running),
         source: request.source,
@@ -165,7 +172,7 @@ async fn create(caller: &Caller<'_>, request: CreatePipeRequest) -> Result<Creat
 async fn update(caller: &Caller<'_>, mut request: UpdatePipeRequest) -> Result<UpdatePipeResponse, Error> {
     let edit = caller.engine.edit().await.map_err(unavailable)?;
     let (old, kms_key) = (find(caller, &request.name)?, request.kms_key_identifier.take());
-    let pipe = parameters::updated(&old, request)?;
+    let pipe = Pipe { grant: grant(caller, &request.role_arn)?, ..parameters::updated(&old, request)? };
     check(caller, &pipe, kms_key.as_deref())?;
     let pipe = store(caller, edit, pipe, Change::Update).await?;
     Ok(answer!(UpdatePipeResponse, pipe, State::passing(&pipe)))

@@ -1,6 +1,7 @@
 //! CreateSchedule, UpdateSchedule, DeleteSchedule, GetSchedule and ListSchedules.
 
 use engine::schedules::{self, DEFAULT_GROUP, Group, Schedule, ScheduleSettings, Timing, Write};
+use engine::targets::Service;
 use wire::Error;
 use wire::scheduler::error::VALIDATION;
 use wire::scheduler::{
@@ -10,7 +11,7 @@ use wire::scheduler::{
 };
 
 use super::{date, groups, page, retries};
-use crate::api::Caller;
+use crate::api::{Caller, grants};
 
 pub fn arn(caller: &Caller, group: Option<&str>, name: &str) -> String {
     caller.arn("scheduler", &format!("schedule/{}/{name}", group.unwrap_or(DEFAULT_GROUP)))
@@ -35,6 +36,7 @@ macro_rules! checked {
         };
         let settings = ScheduleSettings {
             timing,
+            grant: grants::of(caller, Service::Scheduler, Some(&request.target.role_arn))?,
             is_enabled: request.state.as_deref() != Some("DISABLED"),
             delete_after_completion: request.action_after_completion.as_deref() == Some("DELETE"),
             description: request.description.map(Into::into),

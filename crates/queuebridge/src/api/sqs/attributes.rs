@@ -8,7 +8,7 @@ use engine::queues::{
     Attributes, KEY_REUSE_SECONDS_DEFAULT, MESSAGE_BYTES_MAX, Queue, RedriveAllowPolicy, RedrivePermission,
     RedrivePolicy, invalid_value,
 };
-use engine::{Engine, Limits, PolicyDocument};
+use engine::{Limits, PolicyDocument};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use shard::Depth;
@@ -16,6 +16,8 @@ use wire::Error;
 use wire::sqs::error::{INVALID_ATTRIBUTE_NAME, INVALID_ATTRIBUTE_VALUE, OVER_LIMIT};
 
 use super::{VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX};
+
+use crate::api::{Caller, grants};
 
 /// Ours: it bounds what AWS's limits leave out, such as the white space of a policy.
 const VALUE_BYTES_MAX: usize = 64 << 10;
@@ -84,7 +86,8 @@ pub fn read(queue: &Queue, depth: Depth) -> [(&'static str, Option<String>); 21]
 }
 
 /// The queue with the `given` attributes. The caller holds the right to edit, so the dead-letter queue stays as seen.
-pub fn changed(engine: &Engine, queue: &Queue, given: &Texts) -> Result<Queue, Error> {
+pub fn changed(caller: &Caller, queue: &Queue, given: &Texts) -> Result<Queue, Error> {
+    let engine = caller.engine;
     let mut queue = queue.clone();
     let attributes = &mut queue.attributes;
     for (name, value) in given {
@@ -104,6 +107,7 @@ pub fn changed(engine: &Engine, queue: &Queue, given: &Texts) -> Result<Queue, E
     }
     if let Some((text, policy)) = given.get("RedrivePolicy").zip(queue.attributes.redrive_policy.as_ref()) {
         queue.check_dead_letter_queue(engine, policy).map_err(|reason| invalid_value("RedrivePolicy", text, reason))?;
+        grants::require_sending(caller, &policy.dead_letter_arn)?;
     }
     Ok(queue)
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use engine::access::Resource;
 use engine::queues::moves::{HISTORY_MAX, MoveTask, Status};
-use engine::queues::{Queue, invalid_value};
+use engine::queues::{CONSUMER_ACTIONS, Queue, invalid_value};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use wire::sqs::error::{INVALID_PARAMETER_VALUE, RESOURCE_NOT_FOUND};
@@ -16,7 +17,7 @@ use wire::sqs::{
 use wire::{Arn, Error};
 
 use super::{access, count};
-use crate::api::Caller;
+use crate::api::{Caller, grants};
 use crate::auth::{Demand, Permit};
 
 /// The highest rate that can be asked for (AWS's limit).
@@ -108,7 +109,9 @@ pub async fn start(
             "The source and the destination must be the same type of queue.",
         ));
     }
-    let id = source.start_move(engine, destination_arn, rate).await?;
+    let resource = Resource::with_policy(&source.arn, source.attributes.policy.as_ref());
+    CONSUMER_ACTIONS.into_iter().try_for_each(|action| grants::require(caller, action, resource))?;
+    let id = source.start_move(engine, caller.identity.author().clone(), destination_arn, rate).await?;
     Ok(StartMessageMoveTaskResult { task_handle: Some(handle(&source, id)) })
 }
 

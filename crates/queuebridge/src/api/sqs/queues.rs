@@ -31,7 +31,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateQueueRequest) -> Result<
 
     let mut edit = engine.edit().await?;
     if let Some(queue) = engine.catalog.get::<Queue>(&arn) {
-        check_agreement(&queue, &attributes::changed(engine, &queue, &given)?, &given)?;
+        check_agreement(&queue, &attributes::changed(caller, &queue, &given)?, &given)?;
         if !tags.is_empty() && tags != queue.tags {
             return Err(QUEUE_NAME_EXISTS.with("A queue already exists with the same name and different tags"));
         }
@@ -56,7 +56,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateQueueRequest) -> Result<
         tags,
         moves: Default::default(),
     };
-    let queue = edit.put(attributes::changed(engine, &blank, &given)?);
+    let queue = edit.put(attributes::changed(caller, &blank, &given)?);
     edit.commit().await?;
     Ok(CreateQueueResult { queue_url: Some(access::url(caller, &queue)) })
 }
@@ -173,7 +173,7 @@ pub async fn update(
 }
 
 pub async fn set_attributes(caller: &Caller<'_>, request: SetQueueAttributesRequest) -> Result<(), Error> {
-    let change = |queue: &Queue| attributes::changed(caller.engine, queue, &request.attributes);
+    let change = |queue: &Queue| attributes::changed(caller, queue, &request.attributes);
     update(caller, &request.queue_url, change).await
 }
 
