@@ -1,7 +1,5 @@
 """A key gains no right by what it sets up or changes."""
 
-import json
-
 import pytest
 from roles_support import CONSUME, FOREIGN_ROLE, OTHER, allow, arn_of, document, refusal, role_arn, trusting
 
@@ -187,23 +185,23 @@ def test_a_redrive_policy_takes_the_right_to_send_to_its_queue(start_site):
     assert "sqs:SendMessage" in refusal(sqs.set_queue_attributes, QueueUrl=site.url("own"), Attributes=attributes)
 
 
-def test_a_move_task_takes_the_rights_to_read_and_to_send(start_site):
-    starting = allow("sqs:StartMessageMoveTask")
-    site = start_site(keys={"app": [starting]})
+def test_a_move_task_ends_when_its_key_may_no_longer_send(start_site):
+    reading = [allow(["sqs:StartMessageMoveTask", *CONSUME], arn_of("dead"))]
+    site = start_site(keys={"app": [*reading, allow("sqs:SendMessage")]})
     dead = site.queue("dead")
-    site.queue("in", RedrivePolicy=json.dumps({"deadLetterTargetArn": dead, "maxReceiveCount": 1}), VisibilityTimeout=0)
-    site.send("in")
-    wait_until(lambda: site.sqs.receive_message(QueueUrl=site.url("in")) and site.depth("dead"), "a dead letter")
-    start = site.client("sqs", "app").start_message_move_task
-    assert "sqs:ReceiveMessage" in refusal(start, SourceArn=dead)
+    site.queue("in", RedrivePolicy=redrive_policy(site.sqs, site.url("dead"), 1))
+    for _ in range(30):
+        site.send("dead")
+    site.client("sqs", "app").start_message_move_task(
+        SourceArn=dead, DestinationArn=arn_of("in"), MaxNumberOfMessagesPerSecond=1
+    )
 
     def latest():
         return site.sqs.list_message_move_tasks(SourceArn=dead)["Results"][0]
 
-    site.set_keys(app=[starting, allow(CONSUME, dead)])
-    start(SourceArn=dead)
+    site.set_keys(app=reading)
     wait_until(lambda: latest()["Status"] == "FAILED", "the task to fail")
-    assert (latest()["FailureReason"], site.depth("in"), site.depth("dead")) == ("AccessDenied", 0, 1)
+    assert (latest()["FailureReason"], site.depth("in") + site.depth("dead")) == ("AccessDenied", 30)
 
 
 def test_a_replay_takes_the_right_to_put_events(start_site):

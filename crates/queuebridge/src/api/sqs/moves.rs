@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use engine::access::Resource;
 use engine::queues::moves::{HISTORY_MAX, MoveTask, Status};
 use engine::queues::{CONSUMER_ACTIONS, Queue, invalid_value};
 use serde::{Deserialize, Serialize};
@@ -17,7 +16,7 @@ use wire::sqs::{
 use wire::{Arn, Error};
 
 use super::{access, count};
-use crate::api::{Caller, grants};
+use crate::api::Caller;
 use crate::auth::{Demand, Permit};
 
 /// The highest rate that can be asked for (AWS's limit).
@@ -67,7 +66,7 @@ pub fn by_handle(caller: &Caller, demand: Demand, handle: &str) -> Result<Permit
 /// A task does only what its starter could do by hand.
 pub fn both_ends(caller: &Caller, demand: Demand, request: &StartMessageMoveTaskRequest) -> Result<Permit, Error> {
     let permit = source(caller, demand, &request.source_arn)?;
-    for action in ["sqs:ReceiveMessage", "sqs:DeleteMessage"] {
+    for action in CONSUMER_ACTIONS {
         source(caller, Demand { action, ..demand }, &request.source_arn)?;
     }
     let send =
@@ -109,8 +108,6 @@ pub async fn start(
             "The source and the destination must be the same type of queue.",
         ));
     }
-    let resource = Resource::with_policy(&source.arn, source.attributes.policy.as_ref());
-    CONSUMER_ACTIONS.into_iter().try_for_each(|action| grants::require(caller, action, resource))?;
     let id = source.start_move(engine, caller.identity.author().clone(), destination_arn, rate).await?;
     Ok(StartMessageMoveTaskResult { task_handle: Some(handle(&source, id)) })
 }
