@@ -59,7 +59,7 @@ VALUES = {
     "pipes.Target": ELSEWHERE,
     "Arn": ELSEWHERE,
 }
-CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}}
+CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}, "/encrypted/decrypt": "{}", "/encrypted/redrive": "q"}
 
 
 def example(service, name, shape):
@@ -180,9 +180,10 @@ def test_each_operation_is_refused_by_a_policy_that_denies_or_omits_its_action(w
     assert walk.exceptions(lambda operation: key("omits", operation["action"]), is_right) == {}
 
 
-def test_the_owner_is_refused_only_the_clock_and_a_role_that_does_not_trust_it(walk):
+def test_the_owner_is_refused_only_the_administrators_routes_and_a_role_that_does_not_trust_it(walk):
     refused = walk.exceptions(lambda _: OWNER, lambda _, __, text: "not authorized" not in text)
-    assert refused.keys() - {"sts:AssumeRole"} == {"queuebridge:/clock/advance"}
+    paths = ("/clock/advance", "/encrypted/decrypt", "/encrypted/redrive")
+    assert refused.keys() - {"sts:AssumeRole"} == {f"queuebridge:{path}" for path in paths}
 
 
 def furnish(server):

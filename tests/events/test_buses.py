@@ -51,7 +51,7 @@ def test_an_update_keeps_what_it_leaves_out(server):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"KmsKeyIdentifier": "alias/ours"}, "does not support customer managed keys"),
+        ({"KmsKeyIdentifier": "alias/ours"}, "alias/ours is not configured"),
         ({"LogConfig": {"Level": "INFO"}}, "does not support event bus logs"),
         ({"EventSourceName": "aws.partner/a/b"}, "does not support partner event sources"),
         ({"DeadLetterConfig": {"Arn": f"arn:aws:sqs:{REGION}:{ACCOUNT}:dead.fifo"}}, "standard"),

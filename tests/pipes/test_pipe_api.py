@@ -111,7 +111,7 @@ def test_what_cannot_work_is_refused_with_its_reason(bench):
         ({"target": fifo, "SourceParameters": batching(11, 1)}, "at most 10"),
         ({"Enrichment": arn("events", "api-destination/d/1"), "SourceParameters": batching(2)}, "at most 1 "),
         ({"SourceParameters": filtering({"body": "bare"})}, "Invalid filter pattern"),
-        ({"KmsKeyIdentifier": "alias/key"}, "KmsKeyIdentifier"),
+        ({"KmsKeyIdentifier": "alias/key"}, "alias/key is not configured"),
         ({"LogConfiguration": {"Level": "INFO"}}, "needs a destination"),
         (
             {"LogConfiguration": {"Level": "INFO", "S3LogDestination": {"BucketName": "logs", "BucketOwner": ACCOUNT}}},

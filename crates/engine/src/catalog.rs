@@ -17,6 +17,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, oneshot, watch};
 
 use crate::driver::{RECONNECT_PAUSE, Unavailable};
 use crate::engine::{Engine, StartError};
+use crate::keyring::{KeyError, Keyring, Protection, Sealed, is_sealed};
 
 /// Shards take the spaces after it.
 const SPACE: u16 = 0;
@@ -37,6 +38,16 @@ pub trait Definition: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Keeps derived state true. Called for each stored definition at start, and for each change once it is durable,
     /// just before readers of the catalog see it. It must not block.
     fn changed(_engine: &Arc<Engine>, _old: Option<&Arc<Self>>, _new: Option<&Arc<Self>>) {}
+
+    /// For one that is stored sealed: its protection, and the stand-in that is stored in clear beside it.
+    fn sealing(&self) -> Option<(&Protection, Self)> {
+        None
+    }
+
+    /// Marks a stand-in with the reason why it is all there is.
+    fn locked(self, _error: KeyError) -> Self {
+        self
+    }
 }
 
 type Table<T> = BTreeMap<String, Arc<T>>;
@@ -72,6 +83,7 @@ struct Writer {
 
 pub struct Catalog {
     store: Arc<dyn Store>,
+    keyring: Arc<Keyring>,
     tables: RwLock<HashMap<TypeId, Box<dyn Any + Send + Sync>, foldhash::fast::RandomState>>,
     writer: Arc<Mutex<Writer>>,
     version: watch::Sender<u64>,
@@ -86,10 +98,17 @@ fn encode(value: &impl Serialize) -> Bytes {
     shard::encode(&serde_json::to_string(value).expect("definitions have string keys"))
 }
 
+fn lock_of(definition: &impl Definition) -> Option<KeyError> {
+    definition.sealing()?.0.locked.clone()
+}
+
+fn unreadable(key: &[u8], reason: impl ToString) -> StartError {
+    StartError::Definition { name: String::from_utf8_lossy(key).into(), reason: reason.to_string() }
+}
+
 fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T, StartError> {
-    let unreadable = |reason| StartError::Definition { name: String::from_utf8_lossy(key).into(), reason };
-    let json = shard::decode(value).map_err(|error| unreadable(error.to_string()))?;
-    serde_json::from_str(json).map_err(|error| unreadable(error.to_string()))
+    let json = shard::decode(value).map_err(|error| unreadable(key, error))?;
+    serde_json::from_str(json).map_err(|error| unreadable(key, error))
 }
 
 impl Writer {
@@ -102,29 +121,59 @@ impl Writer {
 }
 
 impl Catalog {
-    pub(crate) fn open(store: Arc<dyn Store>) -> Result<Self, StartError> {
+    pub(crate) fn open(store: Arc<dyn Store>, keyring: Arc<Keyring>) -> Result<Self, StartError> {
         let writer = Writer::acquire(&*store)?;
         let version = watch::Sender::new(writer.counters.version);
-        Ok(Self { store, tables: RwLock::default(), writer: Arc::new(writer.into()), version, in_doubt: false.into() })
+        Ok(Self {
+            store,
+            keyring,
+            tables: RwLock::default(),
+            writer: Arc::new(writer.into()),
+            version,
+            in_doubt: false.into(),
+        })
     }
 
     /// Reads one kind from the store. Blocks.
     pub(crate) fn load<T: Definition>(&self) -> Result<Vec<Arc<T>>, StartError> {
         let space = self.writer.blocking_lock().space.clone();
+        let table = self.read::<T>(&*space)?;
+        let definitions = table.values().cloned().collect();
+        self.tables.write().insert(TypeId::of::<T>(), Box::new(table));
+        Ok(definitions)
+    }
+
+    fn read<T: Definition>(&self, space: &dyn Space) -> Result<Table<T>, StartError> {
         // `0` follows `/`.
         let (mut from, to) = (key(T::KIND, ""), format!("{}0", T::KIND).into_bytes());
-        let mut table = Table::<T>::new();
+        let (mut table, mut locked) = (Table::<T>::new(), BTreeMap::<_, usize>::new());
         while let Some(records) = Some(space.scan(&from..&to, PAGE_RECORDS, usize::MAX)?).filter(|all| !all.is_empty())
         {
             for (key, value) in records {
-                let definition: T = decode(&key, &value)?;
+                let definition: T = if is_sealed(&value) { self.unseal(&key, &value)? } else { decode(&key, &value)? };
+                if let Some(error) = lock_of(&definition) {
+                    *locked.entry(error.to_string()).or_default() += 1;
+                }
                 table.insert(definition.name().to_owned(), Arc::new(definition));
                 from = [key, vec![0]].concat();
             }
         }
-        let definitions = table.values().cloned().collect();
-        self.tables.write().insert(TypeId::of::<T>(), Box::new(table));
-        Ok(definitions)
+        for (reason, count) in locked {
+            tracing::error!("{count} {}(s) are kept, but locked. {reason}", T::KIND);
+        }
+        Ok(table)
+    }
+
+    /// The definition, or its stand-in if the key that sealed it, or the one that it names, cannot be used.
+    fn unseal<T: Definition>(&self, key: &[u8], value: &[u8]) -> Result<T, StartError> {
+        let sealed = Sealed::read(value).map_err(|error| unreadable(key, error))?;
+        let stand_in: T = decode(key, sealed.label())?;
+        let named =
+            stand_in.sealing().and_then(|(protection, _)| protection.key.as_deref()).map(|name| self.keyring.key(name));
+        match named.transpose().and_then(|_| self.keyring.open_sealed(&sealed)) {
+            Ok((clear, _)) => decode(key, &clear),
+            Err(error) => Ok(stand_in.locked(error)),
+        }
     }
 
     fn with_table<T: Definition, R>(&self, read: impl FnOnce(&Table<T>) -> R) -> R {
@@ -208,6 +257,8 @@ pub struct Edit {
     writer: OwnedMutexGuard<Writer>,
     writes: BTreeMap<Key, Option<Bytes>>,
     changes: Vec<Publish>,
+    /// Why a definition could not be sealed. Nothing is committed then.
+    unsealed: Option<KeyError>,
 }
 
 impl Engine {
@@ -217,7 +268,7 @@ impl Engine {
         while self.catalog.is_available() {
             tokio::select! {
                 writer = &mut lock => {
-                    return Ok(Edit { engine: self.clone(), writer, writes: BTreeMap::new(), changes: Vec::new() });
+                    return Ok(Edit { engine: self.clone(), writer, writes: BTreeMap::new(), changes: Vec::new(), unsealed: None });
                 }
                 _ = versions.changed() => {}
             }
@@ -255,12 +306,39 @@ impl Edit {
     }
 
     fn change<T: Definition>(&mut self, name: String, new: Option<Arc<T>>) {
-        self.writes.insert(key(T::KIND, &name), new.as_ref().map(encode));
+        match new.as_deref().map(|definition| self.stored_form(definition)).transpose() {
+            Ok(value) => _ = self.writes.insert(key(T::KIND, &name), value),
+            Err(error) => self.unsealed = Some(error),
+        }
         self.changes.push(Box::new(move |engine| engine.catalog.publish(engine, name, new)));
+    }
+
+    fn stored_form(&self, definition: &impl Definition) -> Result<Bytes, KeyError> {
+        Ok(match definition.sealing() {
+            Some((protection, stand_in)) => {
+                self.engine.key_for(protection)?.seal(&encode(&stand_in), &encode(definition))
+            }
+            None => encode(definition),
+        })
+    }
+
+    /// Reads one kind again, and swaps definitions and stand-ins where the keys have changed. Blocks.
+    pub(crate) fn relock<T: Definition>(&self) -> Result<(), StartError> {
+        let catalog = &self.engine.catalog;
+        for (name, stored) in catalog.read::<T>(&*self.writer.space)? {
+            if catalog.get::<T>(&name).is_some_and(|current| lock_of(&*current) != lock_of(&*stored)) {
+                catalog.publish(&self.engine, name, Some(stored));
+            }
+        }
+        Ok(())
     }
 
     /// Goes through to its end even if the caller stops waiting.
     pub async fn commit(self) -> Result<(), Unavailable> {
+        if let Some(error) = &self.unsealed {
+            tracing::error!("a change of definitions was refused: {error}");
+            return Err(Unavailable);
+        }
         let (done, outcome) = oneshot::channel();
         self.engine.clone().tasks.spawn_blocking(move || self.commit_blocking(done));
         outcome.await.map_err(|_| Unavailable)

@@ -25,6 +25,7 @@ use crate::delivery::{Deliveries, undelivered};
 use crate::destinations::{ApiDestination, Connection};
 use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
+use crate::keyring::Keyring;
 use crate::lanes;
 use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts, moves};
@@ -85,6 +86,7 @@ pub struct Engine {
     pub access: Arc<Access>,
     pub clock: Clock,
     pub catalog: Catalog,
+    pub keyring: Arc<Keyring>,
     pub receipts: Receipts,
     pub client: Client,
     pub remotes: Remotes,
@@ -112,7 +114,8 @@ impl Engine {
         let remotes = remotes.map_err(|error| StartError::Settings(error.to_string()))?;
         let functions = Functions::new(&settings, &client)?;
         let store = store::open(&settings.store, shard::FORMAT_VERSION)?;
-        let catalog = Catalog::open(store.clone())?;
+        let keyring = Arc::new(Keyring::new(&settings.encryption, &settings.store).map_err(StartError::Settings)?);
+        let catalog = Catalog::open(store.clone(), keyring.clone())?;
         let stored = catalog.load::<Identity>()?.pop();
         let identity = Identity::choose(stored.as_deref(), &settings);
 
@@ -132,6 +135,7 @@ impl Engine {
             settings,
             clock,
             catalog,
+            keyring,
             client,
             remotes,
             functions,

@@ -10,6 +10,7 @@ use crate::buses::fan_out;
 use crate::delivery;
 use crate::driver::{DueLane, RECONNECT_PAUSE, Settlement};
 use crate::engine::Engine;
+use crate::keyring::dead_letters;
 use crate::queues::moves;
 use crate::schedules;
 
@@ -29,6 +30,9 @@ pub(crate) async fn dispatch(engine: Arc<Engine>, mut announced: mpsc::Unbounded
             Lane::Work { kind, .. } if *kind == *fan_out::LANE_KIND => engine.spawn(fan_out::run(shared, due)),
             Lane::Work { kind, .. } if *kind == *playback::LANE_KIND => engine.spawn(playback::run(shared, due)),
             Lane::Work { kind, .. } if *kind == *schedules::LANE_KIND => engine.spawn(schedules::run(shared, due)),
+            Lane::Work { kind, name } if *kind == *dead_letters::LANE_KIND => {
+                engine.spawn(dead_letters::run(shared, due, name))
+            }
             lane => tracing::error!("nothing runs the tasks of {lane:?}; they stay stored"),
         }
     }

@@ -11,6 +11,7 @@ pub mod destinations;
 mod driver;
 mod engine;
 pub mod functions;
+pub mod keyring;
 mod lanes;
 pub mod pipes;
 mod policy;

@@ -12,6 +12,7 @@ use store::Location;
 
 use crate::access::Keys;
 use crate::functions::FunctionConfig;
+use crate::keyring::EncryptionConfig;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -34,6 +35,7 @@ pub struct Settings {
     /// Whether `CreateFunction` may bring code to run.
     pub allow_function_uploads: bool,
     pub remotes: Vec<RemoteConfig>,
+    pub encryption: EncryptionConfig,
 }
 
 #[cfg(test)]
@@ -53,6 +55,7 @@ impl Settings {
             functions: BTreeMap::new(),
             allow_function_uploads: false,
             remotes: Vec::new(),
+            encryption: EncryptionConfig::default(),
         }
     }
 }

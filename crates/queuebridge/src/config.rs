@@ -1,5 +1,6 @@
 //! The config file.
 
+use engine::keyring::{EncryptionConfig, Material, SECRETS_KEY_VARIABLE};
 use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 use std::path::Path;
@@ -33,6 +34,7 @@ pub struct Config {
     pub tls: TlsConfig,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,
+    encryption: EncryptionConfig,
 }
 
 fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -42,6 +44,15 @@ fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Op
 }
 
 impl Config {
+    /// The file's settings, with the key for connection secrets from the environment if it is there.
+    pub fn encryption(&self) -> EncryptionConfig {
+        let mut encryption = self.encryption.clone();
+        if std::env::var_os(SECRETS_KEY_VARIABLE).is_some() {
+            encryption.secrets_key = Some(Material::Variable { env: SECRETS_KEY_VARIABLE.into() });
+        }
+        encryption
+    }
+
     pub fn read(path: &Path) -> anyhow::Result<(Self, Rotation)> {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let config = Self::parse(path, &text)?;
@@ -57,6 +68,7 @@ impl Config {
         })?;
         let folder = std::path::absolute(path)?.with_file_name("");
         config.functions.values_mut().for_each(|function| function.rebase(&folder));
+        config.encryption.rebase(&folder);
         config.tls.rebase(&folder);
         crate::server::check_limits(&config.limits)?;
         Ok(config)

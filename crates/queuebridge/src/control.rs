@@ -1,5 +1,6 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
+pub mod encrypted;
 pub mod undelivered;
 
 use std::sync::Arc;
@@ -44,6 +45,8 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
     let list = Needs::Policy("undelivered");
     vec![
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
+        ("/encrypted/decrypt", "queuebridge:DecryptEvent", Needs::Administrator, post(encrypted::decrypt)),
+        ("/encrypted/redrive", "queuebridge:RedriveEncrypted", Needs::Administrator, post(encrypted::redrive)),
         ("/operations", "queuebridge:ListOperations", Needs::Policy("operations"), post(list_operations)),
         ("/undelivered/list", "queuebridge:ListUndelivered", list, post(undelivered::list)),
         ("/undelivered/redrive", "queuebridge:RedriveUndelivered", list, post(undelivered::redrive)),

@@ -32,6 +32,8 @@ pub enum Command {
     Delete(QueueId, Vec<Receipt>),
     /// [`Reply::Settled`].
     ChangeVisibility(QueueId, Vec<(Receipt, Duration)>),
+    /// Takes back receives whose messages never reached the client. [`Reply::Done`].
+    UndoReceives(QueueId, Vec<Receipt>),
     /// [`Reply::Transferred`].
     Transfer(Vec<Step>),
     /// Applies tasks of another shard's [`Lane::Outbox`], in order, skipping those seen before. [`Reply::Done`].
@@ -130,6 +132,8 @@ pub struct Redrive {
     pub max_receive_count: u32,
     pub dead_letter_queue: QueueAddress,
     pub source_arn: Arc<str>,
+    /// With one, a dead letter becomes a task there: the shard and the effect that would have delivered it.
+    pub through: Option<Lane>,
 }
 
 #[derive(Clone, Debug)]

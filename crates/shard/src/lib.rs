@@ -24,7 +24,7 @@ pub use command::*;
 pub use ids::{QueueAddress, QueueId, RequestId, Seq, ShardId};
 pub use limits::Limits;
 pub use message::{Attribute, Content, DeduplicationKey, Envelope, GroupKey, Message, NewMessage};
-pub use record::{Corrupt, FORMAT_VERSION, decode, encode};
+pub use record::{Corrupt, FORMAT_VERSION, decode, decode_prefix, encode};
 pub use shard::Shard;
 pub use task::{Lane, LaneSize, Task, TaskKey};
 pub use time::Timestamp;

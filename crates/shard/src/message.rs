@@ -47,6 +47,17 @@ pub struct Attribute<'a> {
     pub value: &'a [u8],
 }
 
+impl<'a> Envelope<'a> {
+    /// A stored message's envelope, and its content unread.
+    pub fn split(stored: &'a [u8]) -> Result<(Self, &'a [u8]), Corrupt> {
+        record::decode_prefix(stored)
+    }
+
+    pub fn join(&self, content: &[u8]) -> Bytes {
+        [&record::encode(self), content].concat().into()
+    }
+}
+
 impl<'a> Message<'a> {
     pub fn encode(&self) -> Bytes {
         record::encode(&(&self.envelope, &self.content))
@@ -59,10 +70,10 @@ impl<'a> Message<'a> {
 
 /// The message as a dead-letter queue holds it. The content is copied unread.
 pub(crate) fn as_dead_letter(stored: &[u8], source_arn: &str, fifo: bool) -> Result<Bytes, Corrupt> {
-    let (envelope, content) = record::decode_prefix::<Envelope>(stored)?;
+    let (envelope, content) = Envelope::split(stored)?;
     let id = uuid::Uuid::from_bytes(envelope.id).to_string();
     let envelope = Envelope { dead_letter_source: Some(source_arn), deduplication_id: fifo.then_some(&id), ..envelope };
-    Ok([&record::encode(&envelope), content].concat().into())
+    Ok(envelope.join(content))
 }
 
 /// A message on its way into a queue.

@@ -42,7 +42,7 @@ pub fn decode<'a, T: Deserialize<'a>>(stored: &'a [u8]) -> Result<T, Corrupt> {
 }
 
 /// Decodes the first part of a record, and returns the rest.
-pub(crate) fn decode_prefix<'a, T: Deserialize<'a>>(stored: &'a [u8]) -> Result<(T, &'a [u8]), Corrupt> {
+pub fn decode_prefix<'a, T: Deserialize<'a>>(stored: &'a [u8]) -> Result<(T, &'a [u8]), Corrupt> {
     match stored.split_first() {
         Some((&RECORD_VERSION, value)) => Ok(postcard::take_from_bytes(value)?),
         Some((&version, _)) => Err(Corrupt::Version(version)),

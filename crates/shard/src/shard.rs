@@ -185,6 +185,11 @@ impl Shard {
                 let change = |(receipt, timeout)| queue.change_visibility(receipt, now + timeout);
                 Reply::Settled(changes.into_iter().map(change).collect())
             }
+            Command::UndoReceives(id, receipts) => {
+                let queue = self.current(id)?;
+                receipts.into_iter().for_each(|receipt| queue.undo_receive(receipt, now));
+                Reply::Done
+            }
             Command::Transfer(steps) => Reply::Transferred(steps.into_iter().map(|step| self.transfer(step)).collect()),
             Command::Accept { from, tasks } => {
                 self.accept(from, tasks).map_err(|_| Refusal::Corrupt)?;

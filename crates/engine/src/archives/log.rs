@@ -19,6 +19,8 @@ const EXPIRY_PAGE: usize = 1024;
 /// An id is the time in milliseconds, followed by a counter of this many bits. So a restart repeats none.
 const ID_COUNTER_BITS: u32 = 20;
 
+const ARRIVALS: &str = "/arrivals";
+
 /// The events of the archive with this serial number.
 #[derive(Clone, Copy)]
 pub(crate) struct Log(pub u64);
@@ -39,7 +41,12 @@ impl Log {
     }
 
     fn arrivals(self) -> Lane {
-        Lane::Log(format!("archive/{}/arrivals", self.0).into())
+        Lane::Log(format!("archive/{}{ARRIVALS}", self.0).into())
+    }
+
+    /// Whether the lane holds only times.
+    pub fn holds_arrivals(lane: &Lane) -> bool {
+        matches!(lane, Lane::Log(name) if name.ends_with(ARRIVALS))
     }
 
     pub fn append(self, engine: &Engine, event: &Event, effects: &mut Effects) {

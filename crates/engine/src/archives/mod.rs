@@ -14,6 +14,7 @@ use crate::buses::{EventPattern, Rule};
 use crate::catalog::{Definition, Edit};
 use crate::driver::Unavailable;
 use crate::engine::Engine;
+use crate::keyring::{KeyError, Protection};
 
 /// Keeps replayed events from being archived again.
 const NOT_REPLAYED: &str = r#""replay-name":[{"exists":false}]"#;
@@ -37,6 +38,9 @@ pub struct Archive {
     /// Counted from an event's arrival. Zero is for ever.
     pub retention_days: u32,
     pub created_at: Timestamp,
+    /// Its own key, or else its bus's.
+    pub protection: Protection,
+    pub has_own_key: bool,
 }
 
 impl Definition for Archive {
@@ -44,6 +48,14 @@ impl Definition for Archive {
 
     fn name(&self) -> &str {
         &self.arn
+    }
+
+    fn sealing(&self) -> Option<(&Protection, Self)> {
+        self.protection.key.as_ref().map(|_| (&self.protection, Self { pattern: None, ..self.clone() }))
+    }
+
+    fn locked(self, error: KeyError) -> Self {
+        Self { protection: self.protection.lock(error), ..self }
     }
 }
 
@@ -62,7 +74,12 @@ impl Archive {
         let own = self.pattern.as_ref().and_then(|pattern| pattern.text().trim_end().strip_suffix('}'));
         let pattern = own.map_or(format!("{{{NOT_REPLAYED}}}"), |fields| format!("{fields},{NOT_REPLAYED}}}"));
         let rule = Rule::new(&self.bus_arn, &self.rule_name(), self.serial, self.created_at);
-        Ok(Rule { pattern: Some(pattern.try_into()?), archive: Some(self.serial), ..rule })
+        Ok(Rule {
+            pattern: Some(pattern.try_into()?),
+            archive: Some(self.serial),
+            protection: self.protection.clone(),
+            ..rule
+        })
     }
 
     /// How many events it holds, and their bytes.

@@ -127,18 +127,22 @@ async fn play_page(
 fn play(
     engine: &Engine,
     replay: &Replay,
-    archived: &[u8],
+    archived: &Bytes,
     audience: &Audience,
     effects: &mut Effects,
 ) -> Result<bool, Box<dyn std::error::Error>> {
-    let Archived::Event(stored) = shard::decode(archived)?;
+    let (archived, key) = engine.keyring.open(archived)?;
+    let Archived::Event(stored) = shard::decode(&archived)?;
     let original = stored.event()?;
     if original.arrived > replay.started_at {
         return Ok(false);
     }
+    let (bus, start) = (Bus::find(engine, &replay.bus_arn), effects.len());
     original.renewed(Some(&replay.name), |mut event: Event| {
         (event.arrived, event.hops, event.trace_header) = (engine.clock.now(), 0, None);
-        fan_out::route(engine, &replay.bus_arn, &event, audience, effects);
-    });
+        let key_name = bus.as_ref().and_then(|bus| bus.key.as_deref());
+        fan_out::route(engine, &replay.bus_arn, key_name, &event, audience, effects)
+    })?;
+    key.inspect(|key| key.seal_effects(&mut effects[start..]));
     Ok(true)
 }

@@ -76,6 +76,8 @@ async fn nothing_expires_just_after_the_clock_has_jumped() {
     engine.drain().await;
     let (start, mut edit, mut effects) = (engine.clock.now(), engine.edit().await.unwrap(), Vec::new());
     let archive = edit.put(Archive {
+        protection: Default::default(),
+        has_own_key: false,
         arn: "archive/a".into(),
         serial: 1,
         bus_arn: String::new(),

@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 use wire::events::LogConfig;
 
-use crate::catalog::Definition;
+use super::Rule;
+use crate::archives::Archive;
+use crate::catalog::{Definition, Edit};
 use crate::engine::Engine;
+use crate::keyring::{KeyError, Protection};
 use crate::policy::PolicyDocument;
 
 pub const DEFAULT_BUS: &str = "default";
@@ -18,6 +21,8 @@ pub struct Bus {
     pub arn: String,
     pub description: Option<String>,
     pub policy: Option<PolicyDocument>,
+    /// The id, ARN or alias of the key that seals its events and rules.
+    pub key: Option<String>,
     /// Takes only events that a customer managed key fails on.
     pub dead_letter_arn: Option<String>,
     /// Its level is `OFF`.
@@ -39,6 +44,26 @@ impl Definition for Bus {
 impl Bus {
     pub fn short_name(&self) -> &str {
         BusArn::parse(&self.arn).map_or("", |bus| bus.name)
+    }
+
+    /// Seals its rules anew under its key, with the archives that have none of their own. Fails if one is locked.
+    pub fn rekey(&self, engine: &Engine, edit: &mut Edit) -> Result<(), KeyError> {
+        let (protection, mut apart) = (Protection::by(self.key.clone()), Vec::new());
+        for archive in engine.catalog.list::<Archive>("").iter().filter(|archive| archive.bus_arn == self.arn) {
+            if archive.has_own_key {
+                apart.push(Some(archive.serial));
+                continue;
+            }
+            archive.protection.check()?;
+            edit.put(Archive { protection: protection.clone(), ..Archive::clone(archive) });
+        }
+        for rule in
+            engine.catalog.list::<Rule>(&Rule::key(&self.arn, "")).iter().filter(|rule| !apart.contains(&rule.archive))
+        {
+            rule.protection.check()?;
+            edit.put(Rule { protection: protection.clone(), ..Rule::clone(rule) });
+        }
+        Ok(())
     }
 
     /// Each account has a default bus in each region, which is stored only once it has been changed.

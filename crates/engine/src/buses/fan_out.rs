@@ -6,13 +6,15 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shard::{Effect, Lane};
+use shard::{Effect, Lane, Timestamp};
 
-use super::{Event, Rule};
-use crate::delivery::{Parcel, set_aside};
+use super::{Bus, Event, Rule};
+use crate::delivery::{self, Parcel, withheld};
 use crate::driver::{DueLane, Effects};
 use crate::engine::Engine;
+use crate::keyring::{Key, KeyError};
 
 pub(crate) const LANE_KIND: &str = "fan-out";
 
@@ -60,39 +62,100 @@ pub(crate) fn is_full(effects: &Effects) -> bool {
     weight(effects) >= COMMIT_BYTES_MAX
 }
 
-pub(crate) fn route(engine: &Engine, bus_arn: &str, event: &Event, audience: &Audience, effects: &mut Effects) {
-    let mut rules = engine.router.matches(bus_arn, event.root());
-    rules.retain(|compiled| audience.includes(compiled.rule()));
-    let (mut bytes, mut weighed) = (0, 0);
-    for compiled in &rules {
-        bytes += weight(&effects[weighed..]);
-        weighed = effects.len();
-        if bytes >= COMMIT_BYTES_MAX {
-            // The upper end keeps the event from rules that are created later.
-            let serials = compiled.rule().serial..=rules[rules.len() - 1].rule().serial;
-            let audience = Audience { serials, rule_arns: audience.rule_arns.clone() };
-            let payload = shard::encode(&Task::Rest { event: Parcel::of(event), bus_arn, audience });
-            let lane = Lane::Work { kind: LANE_KIND.into(), name: bus_arn.into() };
-            let rest = Effect::Schedule { lane, due: event.arrived, id: None, payload };
-            return effects.push((engine.shard_for(bus_arn), rest));
+/// `key_name` is the bus's. Adds nothing and fails if the event could be stored only in clear.
+pub(crate) fn route(
+    engine: &Engine,
+    bus_arn: &str,
+    key_name: Option<&str>,
+    event: &Event,
+    audience: &Audience,
+    effects: &mut Effects,
+) -> Result<(), KeyError> {
+    let key = key_name.map(|name| engine.keyring.data_key(name)).transpose()?;
+    let (fan_out, start) = (FanOut { engine, bus_arn, key: key.as_deref(), event }, effects.len());
+    if let Some(key) = &key
+        && let Err(error) = key.check()
+    {
+        effects.extend(fan_out.withhold(key, audience.clone(), None, error));
+        return Ok(());
+    }
+    fan_out.serve(audience, effects).inspect_err(|_| effects.truncate(start))?;
+    if let Some(key) = &key {
+        key.seal_effects(&mut effects[start..]);
+    }
+    Ok(())
+}
+
+struct FanOut<'a, 'e> {
+    engine: &'a Engine,
+    bus_arn: &'a str,
+    key: Option<&'a Key>,
+    event: &'a Event<'e>,
+}
+
+impl FanOut<'_, '_> {
+    fn serve(&self, audience: &Audience, effects: &mut Effects) -> Result<(), KeyError> {
+        let Self { engine, bus_arn, event, .. } = *self;
+        let mut rules = engine.router.matches(bus_arn, event.root());
+        rules.retain(|compiled| audience.includes(compiled.rule()));
+        let (mut bytes, mut weighed) = (0, 0);
+        for compiled in &rules {
+            let rule = compiled.rule();
+            bytes += weight(&effects[weighed..]);
+            weighed = effects.len();
+            if bytes >= COMMIT_BYTES_MAX {
+                // The upper end keeps the event from rules that are created later.
+                let serials = rule.serial..=rules[rules.len() - 1].rule().serial;
+                let (lane, payload) = self.task(Audience { serials, rule_arns: audience.rule_arns.clone() });
+                effects.push((
+                    engine.shard_for(bus_arn),
+                    Effect::Schedule { lane, due: event.arrived, id: None, payload },
+                ));
+                break;
+            }
+            if let Err(error) = compiled.fire(engine, event, effects) {
+                let own = rule.protection.key.as_ref().and_then(|name| engine.keyring.data_key(name).ok());
+                let key = self.key.or(own.as_deref()).ok_or_else(|| error.clone())?;
+                let alone = Audience { serials: rule.serial..=rule.serial, rule_arns: Vec::new() };
+                effects.extend(self.withhold(key, alone, Some(&rule.arn), error));
+            }
         }
-        compiled.fire(engine, event, effects);
+        Ok(())
+    }
+
+    fn task(&self, audience: Audience) -> (Lane, Bytes) {
+        let payload = shard::encode(&Task::Rest { event: Parcel::of(self.event), bus_arn: self.bus_arn, audience });
+        (Lane::Work { kind: LANE_KIND.into(), name: self.bus_arn.into() }, payload)
+    }
+
+    fn withhold(&self, key: &Key, audience: Audience, rule_arn: Option<&str>, error: KeyError) -> Effects {
+        let (lane, task) = self.task(audience);
+        let sealed = key.seal(&withheld::label(&lane, &task), &task);
+        withheld::give_up(self.engine, &sealed, rule_arn, error).expect("a bus can give up its own tasks")
     }
 }
 
 pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane) {
-    while let Some(task) = lane.take(1).await.and_then(|mut tasks| tasks.pop()) {
-        match resume(&engine, &task.payload) {
-            // A commit that fails leaves the task in place.
-            Ok(effects) => _ = task.finish(effects).commit().await,
-            Err(error) => _ = set_aside(&engine, task, &error.to_string()).commit().await,
-        }
+    while let Some(mut task) = lane.take(1).await.and_then(|mut tasks| tasks.pop()) {
+        let settlement = match task.open(&engine.keyring).and_then(|()| resume(&engine, &task.payload, None)) {
+            Ok(effects) => task.finish(effects),
+            Err(error) => delivery::withhold(&engine, task, error),
+        };
+        // A commit that fails leaves the task in place.
+        _ = settlement.commit().await;
     }
 }
 
-fn resume(engine: &Engine, payload: &[u8]) -> Result<Effects, Box<dyn std::error::Error + Send + Sync>> {
-    let Task::Rest { event, bus_arn, audience } = shard::decode(payload)?;
-    let mut effects = Effects::new();
-    route(engine, bus_arn, &event.event()?, &audience, &mut effects);
+/// The event in a task.
+pub(crate) fn parcel(payload: &[u8]) -> Result<Parcel<'_>, shard::Corrupt> {
+    shard::decode(payload).map(|Task::Rest { event, .. }| event)
+}
+
+/// With `arrived`, the event's age counts afresh.
+pub(crate) fn resume(engine: &Engine, payload: &[u8], arrived: Option<Timestamp>) -> Result<Effects, KeyError> {
+    let Task::Rest { event, bus_arn, audience } = shard::decode(payload).map_err(|_| KeyError::Damaged)?;
+    let event = Parcel { arrived: arrived.unwrap_or(event.arrived), ..event }.event().map_err(|_| KeyError::Damaged)?;
+    let (bus, mut effects) = (engine.catalog.get::<Bus>(bus_arn), Effects::new());
+    route(engine, bus_arn, bus.as_ref().and_then(|bus| bus.key.as_deref()), &event, &audience, &mut effects)?;
     Ok(effects)
 }

@@ -18,6 +18,7 @@ pub use self::rule::{EventPattern, Rule};
 use crate::access::{Context, Denied, Identity, Resource};
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 use crate::targets::{Actor, Deed, Kind};
 
 /// How often rules may send one event from bus to bus (AWS's limit).
@@ -45,6 +46,8 @@ pub enum PutError {
     Refused(Failure),
     #[error("The event has already been sent from one event bus to another, and cannot be sent on to a third.")]
     ThirdHop { changes_region: bool },
+    #[error(transparent)]
+    Key(#[from] KeyError),
 }
 
 /// Puts a new event on a bus, and adds to `effects` what the bus's rules make of it.
@@ -55,9 +58,10 @@ pub fn put(
     sender: &Sender,
     effects: &mut Effects,
 ) -> Result<(), PutError> {
-    admit(engine, bus_arn, event, sender)?;
-    fan_out::route(engine, bus_arn, event, &Audience::ALL, effects);
-    Ok(())
+    let bus = engine.catalog.get::<Bus>(bus_arn);
+    admit(engine, bus_arn, bus.as_deref(), event, sender)?;
+    let key = bus.as_ref().and_then(|bus| bus.key.as_deref());
+    Ok(fan_out::route(engine, bus_arn, key, event, &Audience::ALL, effects)?)
 }
 
 /// Like [`put`], for a rule that sends on an event of its own bus. In another region the event gets a new id.
@@ -79,10 +83,9 @@ pub fn forward(
     if changes_region { event.renewed(None, hop) } else { hop(event.clone()) }
 }
 
-fn admit(engine: &Engine, bus_arn: &str, event: &Event, sender: &Sender) -> Result<(), PutError> {
+fn admit(engine: &Engine, bus_arn: &str, bus: Option<&Bus>, event: &Event, sender: &Sender) -> Result<(), PutError> {
     let parts = BusArn::parse(bus_arn).ok_or_else(|| PutError::NoSuchBus(bus_arn.to_owned()))?;
-    let bus = engine.catalog.get::<Bus>(bus_arn);
-    let resource = Resource::with_policy(bus_arn, bus.as_ref().and_then(|bus| bus.policy.as_ref()));
+    let resource = Resource::with_policy(bus_arn, bus.and_then(|bus| bus.policy.as_ref()));
     let missing = (bus.is_none() && parts.name != DEFAULT_BUS).then(|| PutError::NoSuchBus(parts.name.to_owned()));
     match (sender, missing) {
         (Sender::Service(_), Some(missing)) => Err(missing),

@@ -13,6 +13,7 @@ use crate::archives::Log;
 use crate::delivery::Route;
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 use crate::targets::InvalidTarget;
 
 #[derive(Default)]
@@ -42,13 +43,18 @@ impl CompiledRule {
         &self.0.0
     }
 
-    /// Appends what becomes of `event` at each target.
-    pub fn fire(&self, engine: &Engine, event: &Event, effects: &mut Effects) {
-        let (rule, routes) = &*self.0;
+    /// Appends what becomes of `event` at each target, or nothing if the rule's key cannot be used.
+    pub fn fire(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), KeyError> {
+        let ((rule, routes), start) = (&*self.0, effects.len());
+        let key = rule.protection.key.as_ref().map(|_| engine.key_for(&rule.protection)).transpose()?;
         routes.iter().for_each(|route| route.deliver(engine, event, effects));
         if let Some(archive) = rule.archive {
             Log(archive).append(engine, event, effects);
         }
+        if let Some(key) = key {
+            key.seal_effects(&mut effects[start..]);
+        }
+        Ok(())
     }
 }
 

@@ -13,7 +13,11 @@ use crate::access::Grant;
 use crate::catalog::Definition;
 use crate::delivery::{Input, RetryPolicy, Route, RouteConfig};
 use crate::engine::Engine;
+use crate::keyring::{KeyError, Protection};
 use crate::targets::{Actor, InvalidTarget, Parameters, Service, TargetConfig};
+
+/// The pattern of a locked rule: it is offered every event, so that none that it might want is lost.
+const ANY_EVENT: &str = r#"{"id":[{"exists":true}]}"#;
 
 /// A pattern with the text that it was given as. Only the text is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +72,8 @@ pub struct Rule {
     pub grants: BTreeMap<String, Grant>,
     /// The serial number of the archive that this managed rule feeds.
     pub archive: Option<u64>,
+    /// Its bus's key, or its archive's.
+    pub protection: Protection,
     pub tags: BTreeMap<String, String>,
 }
 
@@ -76,6 +82,16 @@ impl Definition for Rule {
 
     fn name(&self) -> &str {
         &self.key
+    }
+
+    fn sealing(&self) -> Option<(&Protection, Self)> {
+        self.protection.key.as_ref()?;
+        let pattern = self.pattern.as_ref().map(|_| ANY_EVENT.to_owned().try_into().expect("the pattern is valid"));
+        Some((&self.protection, Self { pattern, targets: Vec::new(), ..self.clone() }))
+    }
+
+    fn locked(self, error: KeyError) -> Self {
+        Self { protection: self.protection.lock(error), ..self }
     }
 
     fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
@@ -102,9 +118,14 @@ impl Rule {
     }
 
     pub fn by_arn(engine: &Engine, arn: &str) -> Option<Arc<Self>> {
+        Self::locate(arn).and_then(|(bus_arn, name)| engine.catalog.get(&Self::key(&bus_arn, name)))
+    }
+
+    /// The bus's ARN and the rule's name, from a rule's ARN.
+    pub(crate) fn locate(arn: &str) -> Option<(String, &str)> {
         let (scope, path) = arn.split_once(":rule/")?;
         let (bus, name) = path.rsplit_once('/').unwrap_or((DEFAULT_BUS, path));
-        engine.catalog.get(&Self::key(&format!("{scope}:event-bus/{bus}"), name))
+        Some((format!("{scope}:event-bus/{bus}"), name))
     }
 
     /// An enabled rule that matches nothing yet.
@@ -122,6 +143,7 @@ impl Rule {
             targets: Vec::new(),
             grants: BTreeMap::new(),
             archive: None,
+            protection: Protection::default(),
             tags: BTreeMap::new(),
         }
     }

@@ -7,6 +7,7 @@ use super::job::{Cause, Job};
 use super::retry::{Exhausted, Next, Progress, RetryPolicy};
 use super::route::Route;
 use super::{bounces, outcome, undelivered};
+use crate::buses::BusArn;
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::targets::{CallFailure, Entry, Service, Target};
@@ -34,7 +35,7 @@ impl Route {
             return undelivered::keep(engine, self, &job, cause, Some(last.failure), effects);
         }
         let cause = Cause { last, retries: job.progress.attempts.saturating_sub(1), exhausted };
-        let is_reported = outcome::report_failure(engine, self, &job, &cause, effects);
+        let is_reported = !job.parcel.is_withheld && outcome::report_failure(engine, self, &job, &cause, effects);
         match &self.dead_letter_queue {
             None if is_reported => {}
             None => undelivered::keep(engine, self, &job, cause, None, effects),
@@ -70,6 +71,10 @@ impl Route {
                     ("RULE_ARN", self.actor().source_arn.clone()),
                     ("TARGET_ARN", self.target.config().arn.clone()),
                 ]);
+                // A bus's own letter has reached no rule.
+                if BusArn::parse(&self.actor().source_arn).is_some() {
+                    attributes.retain(|(name, _)| !name.ends_with("_ARN"));
+                }
                 attributes
             }
             Service::Lambda => {

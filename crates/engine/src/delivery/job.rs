@@ -28,16 +28,25 @@ pub struct Parcel<'a> {
     pub arrived: Timestamp,
     pub hops: u8,
     pub trace_header: Option<&'a str>,
+    /// The text is an `Encrypted Events` letter, and a redrive sends what that holds.
+    pub is_withheld: bool,
 }
 
 impl<'a> Parcel<'a> {
     pub fn new(id: impl Into<Cow<'a, str>>, text: &'a str, arrived: Timestamp) -> Self {
-        Self { id: id.into(), text, arrived, hops: 0, trace_header: None }
+        Self { id: id.into(), text, arrived, hops: 0, trace_header: None, is_withheld: false }
     }
 
     pub(crate) fn of(event: &'a Event) -> Self {
         let Event { arrived, hops, trace_header, .. } = *event;
-        Self { id: member(event, "id").unwrap_or_default(), text: event.json(), arrived, hops, trace_header }
+        Self {
+            id: member(event, "id").unwrap_or_default(),
+            text: event.json(),
+            arrived,
+            hops,
+            trace_header,
+            is_withheld: false,
+        }
     }
 
     pub(crate) fn event(&self) -> Result<Event<'a>, Failure> {

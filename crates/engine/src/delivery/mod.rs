@@ -26,6 +26,7 @@ mod retry;
 mod route;
 mod runner;
 pub mod undelivered;
+pub mod withheld;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash};
@@ -41,7 +42,7 @@ pub(crate) use self::job::LANE_KIND;
 pub use self::job::Parcel;
 pub use self::retry::{Exhausted, RetryPolicy};
 pub use self::route::{Input, Route, RouteConfig};
-pub(crate) use self::runner::{run, set_aside};
+pub(crate) use self::runner::{run, set_aside, withhold};
 #[cfg(doc)]
 use crate::engine::Engine;
 use crate::settings::Limits;

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::bounces;
 use super::job::{Job, Parcel, member};
 use super::retry::{Progress, RetryPolicy};
-use crate::buses::{Event, HOPS_MAX, PutError};
+use crate::buses::{Event, HOPS_MAX, PutError, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::schedules::Execution;
@@ -174,6 +174,13 @@ impl Route {
         if let Err(failure) = sent {
             self.fail(engine, self.job(parcel), failure.into(), effects);
         }
+    }
+
+    /// A redrive takes the rule's present settings, which may have got a key since the event failed.
+    pub(super) fn seal_as_its_rule(&self, engine: &Engine, effects: &mut Effects) {
+        let key = Rule::by_arn(engine, &self.actor().source_arn)
+            .and_then(|rule| engine.keyring.data_key(rule.protection.key.as_ref()?).ok());
+        key.inspect(|key| key.seal_effects(effects));
     }
 
     pub(super) fn job<'a>(&'a self, parcel: Parcel<'a>) -> Job<'a> {

@@ -8,8 +8,10 @@ use super::attempt::{self, Due};
 use super::job::Job;
 use super::retry::Exhausted;
 use super::route::Route;
+use super::withheld;
 use crate::driver::{DueLane, Effects, Settlement, Taken};
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 use crate::targets::Kind;
 
 /// Calls started for one commit of the shard (ours).
@@ -59,7 +61,11 @@ pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane, arn: Arc<str>) {
 /// Settles the jobs that are too old, and returns the others.
 fn sift(engine: &Engine, routes: &mut Routes, tasks: Vec<Taken>) -> Vec<Due> {
     let (now, mut due, mut settled) = (engine.clock.now(), Vec::new(), Vec::new());
-    for task in tasks {
+    for mut task in tasks {
+        if let Err(error) = task.open(&engine.keyring) {
+            settled.push(withhold(engine, task, error));
+            continue;
+        }
         let job = Job::decode(&task.payload).map_err(|error| error.to_string());
         match job.and_then(|job| Ok((routes.get(job.route, |stored| Route::decode(engine, stored))?, job))) {
             Ok((route, job)) if now < job.progress.deadline => due.push(Due { route, task }),
@@ -74,6 +80,14 @@ fn sift(engine: &Engine, routes: &mut Routes, tasks: Vec<Taken>) -> Vec<Due> {
     // The next take comes after this commit, so there is no need to wait.
     drop(Settlement::commit_all(settled));
     due
+}
+
+/// Settles a task that a key keeps from going on.
+pub(crate) fn withhold(engine: &Engine, task: Taken, error: KeyError) -> Settlement {
+    match withheld::give_up(engine, &task.payload, None, error.clone()) {
+        Some(effects) => task.finish(effects),
+        None => set_aside(engine, task, &error.to_string()),
+    }
 }
 
 /// Keeps a task that cannot be read from holding up its lane.

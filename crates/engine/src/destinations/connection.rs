@@ -11,6 +11,7 @@ use shard::Timestamp;
 use super::{method, timeout, without_id};
 use crate::catalog::Definition;
 use crate::engine::Engine;
+use crate::keyring::{KeyError, Protection};
 
 /// The first and the longest pause between tries at a token endpoint that cannot be reached (ours).
 const AUTHORIZE_PAUSE_MIN: Duration = Duration::from_secs(1);
@@ -33,6 +34,8 @@ pub struct Connection {
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
     pub authorized_at: Timestamp,
+    /// It is sealed even if it names no key.
+    pub protection: Protection,
     /// Holds the OAuth token. Start it afresh when the credentials or the parameters change.
     #[serde(skip)]
     pub session: OnceLock<Result<Arc<destination::Connection>, Failure>>,
@@ -60,6 +63,19 @@ impl Definition for Connection {
         without_id(&self.arn)
     }
 
+    fn sealing(&self) -> Option<(&Protection, Self)> {
+        let session = OnceLock::new();
+        Some((
+            &self.protection,
+            Self { credentials: None, parameters: None, state_reason: None, session, ..self.clone() },
+        ))
+    }
+
+    fn locked(self, error: KeyError) -> Self {
+        let (state, state_reason) = (ConnectionState::Deauthorized, Some(error.to_string()));
+        Self { state, state_reason, protection: self.protection.lock(error), ..self }
+    }
+
     fn changed(engine: &Arc<Engine>, _old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
         if let Some(new) = new.filter(|new| new.state == ConnectionState::Authorizing) {
             let (stopping, work) = (engine.stopping().clone(), authorize(engine.clone(), new.clone()));
@@ -71,6 +87,10 @@ impl Definition for Connection {
 impl Connection {
     /// Fails if the connection is deauthorized, or could never be used.
     pub fn open(&self) -> Result<Arc<destination::Connection>, Failure> {
+        // The key may be back before the retries end.
+        self.protection
+            .check()
+            .map_err(|error| Failure::transient(Failure::from(error.clone()).code, error.to_string()))?;
         let Some(credentials) = self.credentials.as_ref().filter(|_| self.state != ConnectionState::Deauthorized)
         else {
             let reason = self.state_reason.as_deref().unwrap_or_default();

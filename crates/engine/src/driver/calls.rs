@@ -109,6 +109,10 @@ impl Driver {
         expect!(self.call(Command::ChangeVisibility(queue, changes)).await?, Reply::Settled(results) => results)
     }
 
+    pub(crate) async fn undo_receives(&self, queue: QueueId, receipts: Vec<Receipt>) -> Result<(), CallError> {
+        expect!(self.call(Command::UndoReceives(queue, receipts)).await?, Reply::Done => ())
+    }
+
     pub async fn depth(&self, queue: QueueId) -> Result<Depth, CallError> {
         expect!(self.call(Command::Depth(queue)).await?, Reply::Depth(depth) => depth)
     }

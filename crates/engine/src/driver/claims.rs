@@ -9,12 +9,25 @@ use shard::{
 
 use super::{Driver, Effects, Unavailable};
 use crate::clock::Busy;
+use crate::keyring::{Key, KeyError, Keyring, is_sealed};
 
 pub(super) struct Claim {
     driver: Arc<Driver>,
     incarnation: u64,
     /// How to give it back.
     release: Option<Source>,
+    /// What it was sealed with, once it has been opened.
+    key: Option<Arc<Key>>,
+}
+
+impl Claim {
+    /// What follows from something sealed is sealed with the same key.
+    fn settle(self, source: Source, mut effects: Effects, _busy: Option<Busy>) -> Settlement {
+        if let Some(key) = &self.key {
+            key.seal_effects(&mut effects);
+        }
+        Settlement { step: Step { source, effects }, claim: self, _busy }
+    }
 }
 
 impl Drop for Claim {
@@ -36,12 +49,22 @@ pub struct Held {
 impl Held {
     pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, queue: QueueId, message: Received) -> Self {
         let release = Some(Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release });
-        Self { message, queue, claim: Claim { driver: driver.clone(), incarnation, release } }
+        Self { message, queue, claim: Claim { driver: driver.clone(), incarnation, release, key: None } }
+    }
+
+    /// Puts the message in clear.
+    pub(crate) fn open(&mut self, keyring: &Keyring) -> Result<(), KeyError> {
+        self.claim.key = keyring.open_message(&mut self.message.stored)?;
+        Ok(())
+    }
+
+    pub(crate) fn sealed_with(&self) -> Option<&Arc<Key>> {
+        self.claim.key.as_ref()
     }
 
     pub fn settle(self, verdict: Verdict, effects: Effects) -> Settlement {
         let source = Source::Message { queue: self.queue, seq: self.message.receipt.seq, verdict };
-        Settlement { step: Step { source, effects }, claim: self.claim, _busy: None }
+        self.claim.settle(source, effects, None)
     }
 }
 
@@ -58,14 +81,22 @@ pub struct Taken {
 impl Taken {
     pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, lane: &Lane, Task { key, payload }: Task) -> Self {
         let release = Some(Source::Task { lane: lane.clone(), key, finished: false });
-        let claim = Claim { driver: driver.clone(), incarnation, release };
+        let claim = Claim { driver: driver.clone(), incarnation, release, key: None };
         Self { key, payload, lane: lane.clone(), claim, busy: driver.clock.busy() }
+    }
+
+    /// Puts the payload in clear.
+    pub(crate) fn open(&mut self, keyring: &Keyring) -> Result<(), KeyError> {
+        if is_sealed(&self.payload) {
+            (self.payload, self.claim.key) = keyring.open(&self.payload)?;
+        }
+        Ok(())
     }
 
     /// Removes the task, together with making `effects` happen.
     pub fn finish(self, effects: Effects) -> Settlement {
         let source = Source::Task { lane: self.lane, key: self.key, finished: true };
-        Settlement { step: Step { source, effects }, claim: self.claim, _busy: Some(self.busy) }
+        self.claim.settle(source, effects, Some(self.busy))
     }
 
     /// Replaces the task by one in the same lane, together with making `effects` happen.

@@ -101,6 +101,7 @@ impl Mapping {
         let limits = &engine.settings.limits;
         let ceiling = limits.mapping_batches.get().min(self.maximum_concurrency.unwrap_or(u32::MAX));
         Ok(Plan {
+            key: None,
             source: Reading::new(&self.source_arn, self.batch_size, self.window_seconds, patterns)?,
             enrichment: None,
             target: Stage::new(engine, config, None)?,

@@ -18,6 +18,7 @@ use super::scaling::Scaling;
 use crate::access::Grant;
 use crate::catalog::Definition;
 use crate::engine::Engine;
+use crate::keyring::{KeyError, Protection};
 use crate::queues::Queue;
 use crate::targets::{Actor, Kind, Parameters, Service, TargetConfig};
 
@@ -46,6 +47,7 @@ pub struct Pipe {
     pub last_change: Change,
     /// Raised by each change that the driver must follow.
     pub revision: u64,
+    pub protection: Protection,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +70,23 @@ impl Definition for Pipe {
 
     fn name(&self) -> &str {
         &self.arn
+    }
+
+    fn sealing(&self) -> Option<(&Protection, Self)> {
+        self.protection.key.as_ref()?;
+        // No stored pipe has revision 0, so the driver follows each change between a pipe and its stand-in.
+        let stand_in = Self {
+            source_parameters: None,
+            enrichment_parameters: None,
+            target_parameters: None,
+            revision: 0,
+            ..self.clone()
+        };
+        Some((&self.protection, stand_in))
+    }
+
+    fn locked(self, error: KeyError) -> Self {
+        Self { protection: self.protection.lock(error), ..self }
     }
 
     fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
@@ -129,6 +148,8 @@ impl Pipe {
     }
 
     fn plan(&self, engine: &Engine) -> Result<Plan, String> {
+        let key = self.protection.key.as_ref().map(|_| engine.key_for(&self.protection)).transpose();
+        let key = key.map_err(|error| error.to_string())?;
         let (source_arn, role_arn) = (self.arn.clone(), Some(self.role_arn.clone()));
         let actor = Actor { service: Service::Pipes, source_arn, role_arn, grant: self.grant.clone() };
         let enrichment = self.enrichment.as_ref().map(|arn| self.enrichment_stage(engine, arn, &actor)).transpose()?;
@@ -140,6 +161,7 @@ impl Pipe {
             logging: self.logging(engine, &Actor { role_arn: None, ..actor.clone() })?,
             scaling: Scaling::new(limits, limits.pipe_batches.get()),
             dialect: Dialect::Pipe,
+            key,
             actor,
             enrichment,
             target,

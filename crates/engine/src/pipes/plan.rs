@@ -1,6 +1,7 @@
 //! A pipe or a mapping, checked and compiled for its driver.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use outbound::failure::{ErrorCode, Failure};
@@ -13,6 +14,7 @@ use super::pipe::name_in;
 use super::record::{METADATA_FIELDS, POLLER_FIELDS};
 use super::scaling::Scaling;
 use crate::engine::Engine;
+use crate::keyring::Key;
 use crate::targets::{Actor, Entry, Kind, Target, TargetConfig};
 
 /// One poll's worth: the default batch size, and the largest without a window or from a FIFO queue (AWS).
@@ -31,6 +33,8 @@ pub(super) struct Plan {
     pub dialect: Dialect,
     pub scaling: Scaling,
     pub logging: Option<Logging>,
+    /// Seals what the pipe stores, since its templates and parameters show in that.
+    pub key: Option<Arc<Key>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

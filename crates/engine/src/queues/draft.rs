@@ -9,15 +9,13 @@ use shard::{Attribute, Content, DeduplicationKey, Envelope, Message, NewMessage,
 use uuid::Uuid;
 use wire::Error;
 use wire::error::common::INVALID_PARAMETER_VALUE;
-use wire::sqs::error::{INVALID_MESSAGE_CONTENTS, KMS_NOT_FOUND};
+use wire::sqs::error::INVALID_MESSAGE_CONTENTS;
 
 use super::{Queue, WRONG_QUEUE_TYPE, invalid_value};
+use crate::engine::Engine;
 
 /// The longest group or deduplication id (AWS's limit).
 const ID_CHARS_MAX: usize = 128;
-/// The key that every account has. It stands for SQS's own encryption.
-const MANAGED_KEY_ALIAS: &str = "alias/aws/sqs";
-
 #[derive(Clone, Debug, Default)]
 pub struct Draft<'a> {
     pub body: &'a str,
@@ -45,11 +43,15 @@ pub struct Prepared {
 }
 
 impl Queue {
-    pub fn prepare(&self, draft: Draft, now: Timestamp) -> Result<Prepared, Error> {
+    pub fn prepare(&self, engine: &Engine, draft: Draft, now: Timestamp) -> Result<Prepared, Error> {
         self.check(&draft)?;
+        let key = self.key(engine)?;
         let deduplication_id = self.deduplication_id(&draft)?;
         let scope = draft.group.filter(|_| self.attributes.deduplicates_by_group).unwrap_or_default();
         let deduplication = deduplication_id.as_deref().map(|id| DeduplicationKey::of(scope, id));
+        // It is stored, and may come from the body.
+        let deduplication =
+            deduplication.map(|hash| key.as_ref().map_or(hash, |key| DeduplicationKey(key.blind(&hash.0))));
         let id = deduplication.map_or_else(Uuid::new_v4, |key| self.fifo_message_id(key, now));
         let body_md5 = Md5::digest(draft.body).into();
         let envelope = Envelope {
@@ -61,7 +63,10 @@ impl Queue {
             ..Envelope::default()
         };
         let content = Content { body: draft.body, body_md5, attributes: draft.attributes };
-        let message = NewMessage::new(&Message { envelope, content }, now);
+        let mut message = NewMessage::new(&Message { envelope, content }, now);
+        if let Some(key) = key {
+            key.seal_message(&mut message.stored);
+        }
         Ok(Prepared { message: NewMessage { deduplication, delay: draft.delay, ..message }, id, body_md5 })
     }
 
@@ -92,14 +97,6 @@ impl Queue {
                  #x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF",
                 u32::from(character)
             )));
-        }
-        // The alias may be given as an ARN.
-        if let Some(key) =
-            self.attributes.kms_key_id.as_ref().filter(|key| key.rsplit(':').next() != Some(MANAGED_KEY_ALIAS))
-        {
-            return Err(
-                KMS_NOT_FOUND.with(format!("The key {key} of queue {} is not configured on this server.", self.name))
-            );
         }
         draft.group.map_or(Ok(()), |group| check_id("MessageGroupId", group))
     }

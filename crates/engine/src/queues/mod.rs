@@ -5,6 +5,7 @@ mod draft;
 mod errors;
 mod message_attributes;
 pub mod moves;
+mod reading;
 mod receipts;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -25,6 +26,7 @@ pub use self::receipts::Receipts;
 pub use self::url::QueueUrl;
 use crate::catalog::Definition;
 use crate::engine::Engine;
+use crate::keyring::{Key, KeyError, dead_letters};
 use crate::policy::PolicyDocument;
 use crate::settings::Limits;
 
@@ -35,6 +37,9 @@ pub const SEND_ACTION: &str = "sqs:SendMessage";
 /// The largest message, and the largest batch (AWS's limit).
 pub const MESSAGE_BYTES_MAX: u32 = 1 << 20;
 pub const KEY_REUSE_SECONDS_DEFAULT: u32 = 300;
+/// The key that every account has. It stands for SQS's own encryption.
+const MANAGED_KEY_ALIAS: &str = "alias/aws/sqs";
+
 const RETENTION_SECONDS_DEFAULT: u32 = 4 * 24 * 3600;
 const VISIBILITY_SECONDS_DEFAULT: u32 = 30;
 /// Sequence numbers start in the range of AWS's, so a program that reads them into 64 bits fails here too.
@@ -152,6 +157,16 @@ impl Queue {
         QueueSettings { fifo, delay: seconds(delay_seconds), retention: seconds(retention_seconds) }
     }
 
+    /// Its customer managed key. The alias of SQS's own may be given as an ARN.
+    pub(crate) fn key_name(&self) -> Option<&str> {
+        self.attributes.kms_key_id.as_deref().filter(|key| key.rsplit(':').next() != Some(MANAGED_KEY_ALIAS))
+    }
+
+    /// Fails if it has a key that cannot be used.
+    pub(crate) fn key(&self, engine: &Engine) -> Result<Option<Arc<Key>>, KeyError> {
+        self.key_name().map(|name| engine.keyring.key(name)).transpose()
+    }
+
     pub fn visibility_timeout(&self) -> Duration {
         seconds(self.attributes.visibility_timeout_seconds)
     }
@@ -204,14 +219,16 @@ impl Queue {
         all.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
-    /// A receive under the queue's own timeout and redrive policy. While the dead-letter queue is missing, messages
-    /// stay where they are.
+    /// A receive under the queue's own timeout and redrive policy. While the dead-letter queue or its key is missing,
+    /// messages stay where they are.
     pub fn receive(&self, engine: &Engine, max_messages: usize) -> Receive {
         let redrive = self.attributes.redrive_policy.as_ref().and_then(|policy| {
-            let dead_letter_queue = engine.catalog.get::<Self>(&policy.dead_letter_arn)?.address;
+            let target = engine.catalog.get::<Self>(&policy.dead_letter_arn)?;
+            let key = target.key_name().map(|name| engine.keyring.data_key(name)).transpose().ok()?;
             Some(Redrive {
                 max_receive_count: policy.max_receive_count,
-                dead_letter_queue,
+                dead_letter_queue: target.address,
+                through: key.map(|_| dead_letters::lane(&target)),
                 source_arn: self.arn.clone(),
             })
         });

@@ -59,7 +59,7 @@ async fn a_move_task_fails_after_36_hours_and_leaves_the_rest() {
     let engine = start().await;
     let (dead, _) = (create(&engine, "dead").await, create(&engine, "work").await);
     let (shard, started) = (engine.shard(dead.address.shard), engine.clock.now());
-    let message = dead.prepare(Draft { body: "a", ..Draft::default() }, started).unwrap().message;
+    let message = dead.prepare(&engine, Draft { body: "a", ..Draft::default() }, started).unwrap().message;
     shard.send(dead.address.id, vec![message; SENT as usize]).await.unwrap();
     dead.start_move(&engine, Default::default(), Some(arn("work")), Some(1)).await.unwrap();
     for (hours, status) in [(35, Status::Running), (37, Status::Failed("TaskTimedOut".into()))] {

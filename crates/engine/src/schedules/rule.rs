@@ -7,6 +7,7 @@ use super::timer::{Timer, Timing};
 use super::{Rearming, Task};
 use crate::buses::{BusArn, CompiledRule, Entry, Rule};
 use crate::catalog::{Definition, Edit};
+use crate::delivery::undelivered;
 use crate::driver::Effects;
 use crate::engine::Engine;
 
@@ -62,7 +63,13 @@ pub(super) fn fire(engine: &Engine, key: &str, task: TaskKey, now: Timestamp, ef
         trace_header: None,
     };
     match CompiledRule::new(engine, &rule) {
-        Ok(rule) => rule.fire(engine, &entry.stamp(now).service_event().expect("the entry is well-formed"), effects),
+        Ok(compiled) => {
+            let stamped = entry.stamp(now);
+            let event = stamped.service_event().expect("the entry is well-formed");
+            if let Err(error) = compiled.fire(engine, &event, effects) {
+                undelivered::keep_for_locked_rule(engine, &rule.arn, &event, error, effects);
+            }
+        }
         Err(error) => tracing::error!("{} cannot fire, although its targets were accepted: {error}", rule.arn),
     }
     effects.extend(timed.timer.task_after(&timed.timing, now).map(|next| Task::Rule(key.into()).at(engine, next)));

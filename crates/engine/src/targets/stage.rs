@@ -63,7 +63,11 @@ impl Target {
             trace_header: entry.trace_header,
             delay: None,
         };
-        let message = queue.prepare(draft, engine.clock.now()).map_err(|error| invalid(error.message()))?.message;
+        let message = queue.prepare(engine, draft, engine.clock.now());
+        // A key that cannot be used has codes of its own.
+        let message = message
+            .map_err(|error| queue.key(engine).map_or_else(Failure::from, |_| invalid(error.message())))?
+            .message;
         let fallback = Fallback::Report(bounce(&message.stored));
         effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
         Ok(())
@@ -114,6 +118,7 @@ impl Target {
 impl From<PutError> for Failure {
     fn from(error: PutError) -> Self {
         let code = match error {
+            PutError::Key(error) => return error.into(),
             PutError::NoSuchBus(_) => ErrorCode::NoResource,
             PutError::Denied(_) => ErrorCode::NoPermissions,
             PutError::Refused(failure) => return failure,

@@ -95,7 +95,7 @@ impl Rotation {
                 // A file that is half written may have a key without its policy, so it must first stand still.
                 if is_asked || (text != self.handled && text == previous) {
                     self.handled = text.clone();
-                    if let Err(reason) = self.apply(&engine) {
+                    if let Err(reason) = self.apply(&engine).await {
                         tracing::error!("the keys stay as they were: {reason:#}");
                     }
                 }
@@ -105,15 +105,19 @@ impl Rotation {
         Ok(())
     }
 
-    fn apply(&mut self, engine: &Engine) -> anyhow::Result<()> {
+    async fn apply(&mut self, engine: &Arc<Engine>) -> anyhow::Result<()> {
         let path = self.path.display();
         let text = self.handled.as_ref().map_err(|error| anyhow!("cannot read {path}: {error}"))?;
         let config = Config::parse(&self.path, text)?;
         ensure!(config.keys.is_some() || !self.lists_keys, "{path} has no keys; to remove them all, write `keys = []`");
-        let (lists_keys, keys) = (lists_keys(&config), table(config.keys)?);
+        let (encryption, lists_keys, keys) = (config.encryption(), lists_keys(&config), table(config.keys)?);
         ensure!(!keys.is_empty() || !engine.access.has_keys(), "with no key left, the server would be open to anyone");
         engine.access.replace_keys(keys);
         self.lists_keys = lists_keys;
+        // A fault in these must not keep a revoked access key alive.
+        if let Err(reason) = engine.reload_keys(encryption).await {
+            tracing::error!("the encryption keys stay as they were: {reason}");
+        }
         tracing::info!("read the keys of {path} again; its other settings take effect at the next start");
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod client;
 mod clock;
+mod encrypted;
 mod serve;
 mod undelivered;
 
@@ -17,6 +18,9 @@ pub enum Command {
     /// List and redrive the events that AWS would have dropped
     #[command(subcommand)]
     Undelivered(undelivered::Undelivered),
+    /// Decrypt and redrive the events that a disabled or missing key stopped
+    #[command(subcommand)]
+    Encrypted(encrypted::Encrypted),
 }
 
 impl Command {
@@ -24,6 +28,7 @@ impl Command {
         match self {
             Self::Serve(serve) => serve.run().await,
             Self::Clock(clock) => clock.run().await,
+            Self::Encrypted(encrypted) => encrypted.run().await,
             Self::Undelivered(undelivered) => undelivered.run().await,
         }
     }

@@ -74,7 +74,7 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let (config, rotation) = self.config.as_deref().map(Config::read).transpose()?.unzip();
         let mut config = config.unwrap_or_default();
-        let keys = keys::table(config.keys.take())?;
+        let (keys, encryption) = (keys::table(config.keys.take())?, config.encryption());
         let is_loopback = self.listen.ip().is_loopback();
         ensure!(
             is_loopback || !keys.is_empty(),
@@ -96,6 +96,7 @@ impl Serve {
         }
         let settings = Settings {
             keys,
+            encryption,
             store: self.store,
             shards: config.shards,
             endpoint_url: listener.url.clone(),

@@ -122,7 +122,7 @@ fn row(event: &Event) -> String {
 
 /// Spells out the characters that move the cursor, start a terminal's command or reorder text. JSON reads the spelling
 /// as the character.
-fn inert(text: &str) -> String {
+pub(super) fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {

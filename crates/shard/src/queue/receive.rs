@@ -213,7 +213,13 @@ impl Queue {
                 first_received_at: entry.first_received_at,
             };
             let (to, fallback) = (redrive.dead_letter_queue, Fallback::Return(self.address(cx)));
-            cx.moves.push((to.shard, Effect::Enqueue { queue: to.id, message, fallback }));
+            let arrival = (to.shard, Effect::Enqueue { queue: to.id, message, fallback });
+            cx.moves.push(match redrive.through.clone() {
+                Some(lane) => {
+                    (cx.shard, Effect::Schedule { lane, due: cx.now, id: None, payload: crate::encode(&arrival) })
+                }
+                None => arrival,
+            });
         }
         self.remove(seq, &entry);
         Ok(())

@@ -52,6 +52,17 @@ impl Queue {
         Ok(())
     }
 
+    pub fn undo_receive(&mut self, receipt: Receipt, now: Timestamp) {
+        let is_current =
+            |entry: &Entry| entry.receive_count == receipt.receive_count && !matches!(entry.place, Place::Held { .. });
+        let Some(entry) = self.chunks.entry(receipt.seq).filter(is_current) else { return };
+        self.forget_attempt(&entry);
+        let receive_count = entry.receive_count.saturating_sub(1);
+        let first_received_at = entry.first_received_at.filter(|_| receive_count > 0);
+        let lease = Lease { received_at: now, visible_at: now, attempt: None };
+        self.lease(receipt.seq, Entry { receive_count, first_received_at, ..entry }, lease);
+    }
+
     pub fn is_held(&self, seq: Seq) -> bool {
         self.chunks.entry(seq).is_some_and(|entry| matches!(entry.place, Place::Held { .. }))
     }

@@ -52,6 +52,7 @@ impl Test {
             max_receive_count: rng.u32(1..4),
             dead_letter_queue: sim.create(rng.choice([HOME, AWAY]).unwrap(), 2, settings(fifo)),
             source_arn: "source".into(),
+            through: None,
         });
         let settings = QueueSettings { retention: seconds(rng.choice([181, 901, 9001]).unwrap()), ..settings(fifo) };
         let (queue, groups) = (sim.create(HOME, 1, settings), rng.choice([1, 2, 6, 50]).unwrap());

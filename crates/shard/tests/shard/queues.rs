@@ -214,7 +214,7 @@ fn a_message_stays_when_its_dead_letter_queue_has_gone() {
     let (mut sim, queue) = with_queue(false);
     fill(&mut sim, queue, 1, |_| None);
     let dead_letter_queue = QueueAddress { shard: HOME, id: QueueId(9) };
-    let redrive = Some(Redrive { max_receive_count: 1, dead_letter_queue, source_arn: "source".into() });
+    let redrive = Some(Redrive { max_receive_count: 1, dead_letter_queue, source_arn: "source".into(), through: None });
     sim.receive(queue, receive(1, 0));
     let poll = sim.submit(HOME, Command::Receive(queue.id, Receive { redrive, wait: true, ..receive(1, 30) }));
     sim.settle(HOME);

@@ -58,7 +58,9 @@ pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane) {
 }
 
 fn report(engine: &Engine, payload: &[u8]) -> Result<Effects, Box<dyn Error>> {
-    let Bounce { context, subject } = shard::decode(payload)?;
+    let bounce: Bounce = shard::decode(payload)?;
+    let (clear, mut key) = engine.keyring.open(&bounce.context)?;
+    let Bounce { context, mut subject } = if key.is_some() { shard::decode(&clear)? } else { bounce };
     let mut effects = Effects::new();
     let mut fail = |route: &Route, job: Job| {
         let missing = route.destination(&job).missing();
@@ -66,6 +68,7 @@ fn report(engine: &Engine, payload: &[u8]) -> Result<Effects, Box<dyn Error>> {
     };
     match shard::decode(&context)? {
         Context::Message { route } => {
+            key = engine.keyring.open_message(&mut subject)?.or(key);
             let (route, parcel) = from_message(engine, RouteConfig::decode(route)?, Message::decode(&subject)?)?;
             fail(&route, route.job(parcel));
         }
@@ -78,6 +81,7 @@ fn report(engine: &Engine, payload: &[u8]) -> Result<Effects, Box<dyn Error>> {
             fail(&Route::decode(engine, job.route)?, job);
         }
     }
+    key.inspect(|key| key.seal_effects(&mut effects));
     Ok(effects)
 }
 

@@ -12,6 +12,7 @@ use shard::{Effect, Lane, TaskKey};
 pub(crate) use self::expiry::run as expire;
 use self::record::Record;
 pub use self::record::{Filter, Undelivered};
+pub(super) use self::record::{label, present_route};
 use super::job::{Cause, Job, Parcel};
 use super::route::Route;
 use super::runner::Routes;
@@ -19,13 +20,14 @@ use crate::access::Resource;
 use crate::buses::{Event, PutError, fan_out};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 use crate::targets::{Deed, Kind, Target};
 
 /// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
 const PAGE_RECORDS: usize = 500;
 const REDRIVE_HINT: &str = "It is kept: see `queuebridge undelivered list` and `queuebridge undelivered redrive`.";
 
-fn lane() -> Lane {
+pub(super) fn lane() -> Lane {
     Lane::Log("undelivered".into())
 }
 
@@ -49,7 +51,8 @@ pub(super) fn keep(
         let dead_letter = route.dead_letter_queue.as_ref().zip(refusal.as_ref()).map(|(queue, refusal)| {
             format!(" Its dead-letter queue did not take it either: {}", explain(queue, refusal))
         });
-        let (why, dead_letter) = (explain(&route.target, failure), dead_letter.unwrap_or_default());
+        let why = if job.parcel.is_withheld { failure.to_string() } else { explain(&route.target, failure) };
+        let dead_letter = dead_letter.unwrap_or_default();
         tracing::warn!("an event of {source} did not reach {target:?}: {why}{dead_letter} {REDRIVE_HINT}");
     }
     add(engine, &Record::Failed { route: job.route, parcel: job.parcel.clone(), cause, refusal }, effects);
@@ -85,6 +88,20 @@ pub fn keep_for_missing_bus(engine: &Engine, bus_arn: &str, event: &Event, effec
     }
     let failure = PutError::NoSuchBus(bus_arn.into()).into();
     add(engine, &Record::NotPut { bus_arn, parcel: Parcel::of(event), failure }, effects);
+}
+
+/// For a scheduled rule's event. A redrive fires the rule.
+pub(crate) fn keep_for_locked_rule(
+    engine: &Engine,
+    rule_arn: &str,
+    event: &Event,
+    error: KeyError,
+    effects: &mut Effects,
+) {
+    if engine.deliveries.is_first_of_kind(rule_arn, engine.clock.now()) {
+        tracing::warn!("{rule_arn} could not fire. {error} {REDRIVE_HINT}");
+    }
+    add(engine, &Record::NotFired { rule_arn, parcel: Parcel::of(event), failure: error.into() }, effects);
 }
 
 /// The part of the list that is still to be visited. It leaves out what failed after the first page was asked for, so
@@ -130,8 +147,11 @@ pub async fn totals(engine: &Engine) -> Result<Totals, Unavailable> {
 pub async fn list(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Page, Unavailable> {
     let range = Cursor::or_start(cursor, engine);
     let (tasks, next) = engine.home_shard().browse(lane(), range.clone(), PAGE_RECORDS).await?;
-    let events = tasks.iter().filter_map(|task| Record::read(&task.payload, task.key.due));
-    let events = events.map(|(_, event)| event).filter(|event| filter.admits(event)).collect();
+    let events = tasks.iter().filter_map(|task| match engine.keyring.open(&task.payload) {
+        Ok((clear, _)) => Record::read(&clear, task.key.due).map(|(_, event)| event),
+        Err(error) => Undelivered::locked(&task.payload, task.key.due, error),
+    });
+    let events = events.filter(|event| filter.admits(event)).collect();
     Ok(Page { events, next: next.map(|next| Cursor(next..range.end)) })
 }
 
@@ -143,11 +163,18 @@ pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -
     let mut done = Redriven { next: next.map(|next| Cursor(next..range.end)), ..Redriven::default() };
     let (mut routes, mut settlements, list) = (Routes::default(), Vec::new(), lane());
     let mut bytes = 0;
-    for task in tasks {
+    for mut task in tasks {
         // A small event for a bus can have many copies.
         if bytes >= fan_out::COMMIT_BYTES_MAX {
             done.next = Some(Cursor(task.key..range.end));
             break;
+        }
+        if let Err(error) = task.open(&engine.keyring) {
+            let is_wanted =
+                Undelivered::locked(&task.payload, task.key.due, error).is_some_and(|event| filter.admits(&event));
+            (done.redriven, done.returned) =
+                (done.redriven + u64::from(is_wanted), done.returned + u64::from(is_wanted));
+            continue;
         }
         let record = Record::read(&task.payload, task.key.due).filter(|(_, event)| filter.admits(event));
         let Some(effects) = record.and_then(|(record, _)| record.resend(engine, &mut routes)) else { continue };

@@ -6,18 +6,21 @@ use shard::Timestamp;
 
 use super::add;
 use crate::access::{Context, Identity, account_of};
-use crate::buses::{self, Rule, Sender};
+use crate::buses::{self, CompiledRule, Rule, Sender};
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
 use crate::delivery::route::{Route, RouteConfig};
 use crate::delivery::runner::Routes;
+use crate::delivery::withheld::{self, Label, bare_route};
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Record<'a> {
     Failed { route: &'a [u8], parcel: Parcel<'a>, cause: Cause, refusal: Option<Failure> },
     NotPut { bus_arn: &'a str, parcel: Parcel<'a>, failure: Failure },
+    NotFired { rule_arn: &'a str, parcel: Parcel<'a>, failure: Failure },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +55,45 @@ pub struct Filter {
     pub account: Option<String>,
 }
 
+pub(in crate::delivery) fn label(payload: &[u8]) -> Option<Label> {
+    let (parcel, route) = match shard::decode(payload).ok()? {
+        Record::Failed { route, parcel, .. } => (parcel, bare_route(route)),
+        Record::NotPut { parcel, .. } | Record::NotFired { parcel, .. } => (parcel, None),
+    };
+    Some(Label::Undelivered { id: parcel.id.into(), route })
+}
+
 impl Undelivered {
+    fn new(parcel: &Parcel, failed_at: Timestamp, failure: Failure) -> Self {
+        Self {
+            id: parcel.id.to_string(),
+            failed_at: format!("{:.3}", jiff::Timestamp::from_millisecond(failed_at.0).unwrap_or_default()),
+            source_arn: None,
+            target_arn: String::new(),
+            target_id: None,
+            error_code: failure.code,
+            error_message: failure.message,
+            retry_attempts: 0,
+            exhausted_retry_condition: None,
+            dead_letter_error: None,
+            event: parcel.text.into(),
+        }
+    }
+
+    fn along(self, RouteConfig { id, target, .. }: RouteConfig) -> Self {
+        let target_id = Some(id).filter(|id| !id.is_empty());
+        Self { source_arn: Some(target.actor.source_arn), target_arn: target.arn, target_id, ..self }
+    }
+
+    /// What can be shown of a sealed record that `error` keeps shut.
+    pub(super) fn locked(payload: &[u8], failed_at: Timestamp, error: KeyError) -> Option<Self> {
+        let Label::Undelivered { id, route } = readable(Label::of(payload).ok_or(KeyError::Damaged))? else {
+            return None;
+        };
+        let event = Self::new(&Parcel::new(id, "", failed_at), failed_at, error.into());
+        Some(route.into_iter().fold(event, Self::along))
+    }
+
     pub fn source_name(&self) -> Option<&str> {
         self.source_arn.as_deref().map(name_in)
     }
@@ -93,7 +134,7 @@ fn readable<T>(read: Result<T, impl std::fmt::Display>) -> Option<T> {
 }
 
 /// The rule's target as it is now, since mending it is often what a redrive waited for. If it has gone, as it was.
-fn present_route(engine: &Engine, stored: &[u8]) -> Result<Route, String> {
+pub(in crate::delivery) fn present_route(engine: &Engine, stored: &[u8]) -> Result<Route, String> {
     let config = RouteConfig::decode(stored).map_err(|error| error.to_string())?;
     let present = Rule::by_arn(engine, &config.target.actor.source_arn).and_then(|rule| {
         let target = rule.targets.iter().find(|target| target.id == config.id && target.arn == config.target.arn)?;
@@ -105,32 +146,17 @@ fn present_route(engine: &Engine, stored: &[u8]) -> Result<Route, String> {
 impl<'a> Record<'a> {
     pub fn read(payload: &'a [u8], failed_at: Timestamp) -> Option<(Self, Undelivered)> {
         let record: Self = readable(shard::decode(payload))?;
-        let shown = |parcel: &Parcel, target_arn: String, failure: Failure| Undelivered {
-            id: parcel.id.to_string(),
-            failed_at: format!("{:.3}", jiff::Timestamp::from_millisecond(failed_at.0).unwrap_or_default()),
-            source_arn: None,
-            target_arn,
-            target_id: None,
-            error_code: failure.code,
-            error_message: failure.message,
-            retry_attempts: 0,
-            exhausted_retry_condition: None,
-            dead_letter_error: None,
-            event: parcel.text.into(),
-        };
         let event = match &record {
-            Self::NotPut { bus_arn, parcel, failure } => shown(parcel, (*bus_arn).into(), failure.clone()),
-            Self::Failed { route, parcel, cause, refusal } => {
-                let RouteConfig { id, target, .. } = readable(RouteConfig::decode(route))?;
-                Undelivered {
-                    source_arn: Some(target.actor.source_arn),
-                    target_id: Some(id).filter(|id| !id.is_empty()),
-                    retry_attempts: cause.retries,
-                    exhausted_retry_condition: cause.exhausted,
-                    dead_letter_error: refusal.as_ref().map(Failure::to_string),
-                    ..shown(parcel, target.arn, cause.last.failure.clone())
-                }
+            Self::NotPut { bus_arn: arn, parcel, failure } | Self::NotFired { rule_arn: arn, parcel, failure } => {
+                Undelivered { target_arn: (*arn).into(), ..Undelivered::new(parcel, failed_at, failure.clone()) }
             }
+            Self::Failed { route, parcel, cause, refusal } => Undelivered {
+                retry_attempts: cause.retries,
+                exhausted_retry_condition: cause.exhausted,
+                dead_letter_error: refusal.as_ref().map(Failure::to_string),
+                ..Undelivered::new(parcel, failed_at, cause.last.failure.clone())
+                    .along(readable(RouteConfig::decode(route))?)
+            },
         };
         Some((record, event))
     }
@@ -139,9 +165,21 @@ impl<'a> Record<'a> {
     pub fn resend(self, engine: &Engine, routes: &mut Routes) -> Option<Effects> {
         let (arrived, mut effects) = (engine.clock.now(), Effects::new());
         match self {
+            Self::Failed { ref parcel, .. } if parcel.is_withheld => match withheld::resend(engine, parcel.text) {
+                Ok(resent) => effects = resent,
+                Err(_) => add(engine, &self, &mut effects),
+            },
+            Self::NotFired { rule_arn, ref parcel, .. } => {
+                let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
+                let rule = Rule::by_arn(engine, rule_arn).and_then(|rule| CompiledRule::new(engine, &rule).ok());
+                if rule.is_none_or(|rule| rule.fire(engine, &event, &mut effects).is_err()) {
+                    add(engine, &self, &mut effects);
+                }
+            }
             Self::Failed { route, parcel, .. } => {
                 let route = readable(routes.get(route, |stored| present_route(engine, stored)))?;
                 route.send(engine, Parcel { arrived, ..parcel }, &mut effects);
+                route.seal_as_its_rule(engine, &mut effects);
             }
             Self::NotPut { bus_arn, parcel, .. } => {
                 let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;

@@ -9,6 +9,7 @@ use crate::pipes::driver::Flow;
 use crate::pipes::journal::{Data, Part, Step};
 use crate::pipes::plan::{Dialect, Stage};
 use crate::pipes::scaling::retry_pause;
+use crate::pipes::source::Claimed;
 use crate::pipes::verdict::{self, Report};
 use crate::targets::{CallFailure, Entry, Reply};
 
@@ -141,7 +142,12 @@ impl Execution<'_> {
                 continue;
             }
             let mut effects = Effects::with_capacity(1);
-            match (stage.target.stage(engine, entry, &mut effects), origin) {
+            let staged = stage.target.stage(engine, entry, &mut effects);
+            let sources = origin.map_or(self.messages, |position| &self.messages[position..=position]);
+            if let Some(key) = sources.iter().find_map(Claimed::sealed_with).or(plan.key.as_ref()) {
+                key.seal_effects(&mut effects);
+            }
+            match (staged, origin) {
                 (Ok(()), Some(position)) if is_atomic => self.fates.attach(position, effects),
                 (Ok(()), _) => apart.append(&mut effects),
                 (Err(failure), _) => self.fail(origin, failure, stage),

@@ -8,10 +8,14 @@ use shard::{Outcome, QueueAddress, Receive, Refusal, Timestamp, Verdict};
 use super::{Ask, Claimed, Fate, Outage};
 use crate::driver::{CallError, RECONNECT_PAUSE, Settlement, Unavailable};
 use crate::engine::Engine;
+use crate::keyring::KeyError;
 use crate::queues::Queue;
 
 /// Any long time will do: the receive is simply made again.
 const WAIT_MAX: Duration = Duration::from_secs(3600);
+
+/// How long to wait before a key is looked for again (ours).
+const LOCKED_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) async fn receive(
     engine: &Engine,
@@ -22,6 +26,7 @@ pub(super) async fn receive(
     let mut versions = engine.catalog.watch();
     let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
     let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
+    queue.key(engine).map_err(locked)?;
     reached();
     let receive = Receive { max_bytes: ask.bytes, ..queue.receive(engine, ask.messages) };
     let (driver, terms) = (engine.shard(queue.address.shard), dead_letter_queue(&receive));
@@ -44,7 +49,10 @@ pub(super) async fn receive(
         }
     };
     match held {
-        Ok(held) => Ok(held.into_iter().map(|held| Claimed::Local(held, Arc::clone(&queue))).collect()),
+        Ok(held) => {
+            let held = engine.keyring.open_held(held).map_err(locked)?;
+            Ok(held.into_iter().map(|held| Claimed::Local(held, Arc::clone(&queue))).collect())
+        }
         Err(CallError::Refused(Refusal::OverLimit)) => Ok(Vec::new()),
         Err(CallError::Refused(Refusal::NoSuchQueue)) => Err(missing()),
         Err(error) => {
@@ -53,8 +61,13 @@ pub(super) async fn receive(
     }
 }
 
-fn dead_letter_queue(receive: &Receive) -> Option<QueueAddress> {
-    receive.redrive.as_ref().map(|redrive| redrive.dead_letter_queue)
+fn locked(error: KeyError) -> Outage {
+    Outage { reason: format!("The source queue cannot be decrypted. {error}"), pause: Some(LOCKED_PAUSE) }
+}
+
+/// Where dead letters go, and whether they are sealed on the way.
+fn dead_letter_queue(receive: &Receive) -> Option<(QueueAddress, bool)> {
+    receive.redrive.as_ref().map(|redrive| (redrive.dead_letter_queue, redrive.through.is_some()))
 }
 
 pub(super) fn settle(

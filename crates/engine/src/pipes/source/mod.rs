@@ -13,6 +13,7 @@ use self::remote::RemoteQueue;
 use crate::access::Resource;
 use crate::driver::{Effects, Held};
 use crate::engine::Engine;
+use crate::keyring::Key;
 use crate::queues::{CONSUMER_ACTIONS, Queue};
 use crate::targets::{Actor, Deed, Kind};
 
@@ -25,6 +26,10 @@ pub(super) enum Claimed {
 }
 
 impl Claimed {
+    pub fn sealed_with(&self) -> Option<&Arc<Key>> {
+        if let Self::Local(held, _) = self { held.sealed_with() } else { None }
+    }
+
     /// What it counts against the budget.
     pub fn weight(&self) -> usize {
         METADATA_BYTES

@@ -96,8 +96,8 @@ async fn plan(
         held => held?,
     };
     let is_drained = held.is_empty() && shard.depth(source.address.id).await?.visible == 0;
-    for message in held {
-        match arrival(engine, &mover, source, task, &message, now) {
+    for mut message in held {
+        match arrival(engine, &mover, source, task, &mut message, now) {
             Ok(effect) => settlements.push(message.settle(Verdict::Delete, vec![effect])),
             // This message and those after it stay, so a FIFO group keeps its order.
             Err(reason) => {
@@ -123,9 +123,10 @@ fn arrival(
     mover: &Identity,
     source: &Queue,
     task: &MoveTask,
-    held: &Held,
+    held: &mut Held,
     now: Timestamp,
 ) -> Result<(ShardId, Effect), &'static str> {
+    held.open(&engine.keyring).map_err(|error| wire::Error::from(error).kind().query_code)?;
     let Message { envelope, content } =
         Message::decode(&held.message.stored).map_err(|_| INTERNAL_FAILURE.query_code)?;
     let arn =
@@ -146,7 +147,7 @@ fn arrival(
         trace_header: envelope.trace_header,
         delay: None,
     };
-    let message = destination.prepare(draft, now).map_err(|error| error.kind().query_code)?.message;
+    let message = destination.prepare(engine, draft, now).map_err(|error| error.kind().query_code)?.message;
     let (to, fallback) = (destination.address, Fallback::Restore(source.address, original));
     Ok((to.shard, Effect::Enqueue { queue: to.id, message, fallback }))
 }

@@ -1,5 +1,6 @@
 //! Archives.
 
+use engine::keyring::Protection;
 use std::sync::Arc;
 
 use engine::Edit;
@@ -29,8 +30,23 @@ fn find(caller: &Caller, name: &str) -> Result<Arc<Archive>, Error> {
     caller.engine.catalog.get(&arn(caller, name)).ok_or_else(missing)
 }
 
+fn find_unlocked(caller: &Caller, name: &str) -> Result<Arc<Archive>, Error> {
+    find(caller, name).and_then(|archive| archive.protection.check().map(|()| archive).map_err(scope::locked))
+}
+
+/// Without a key of its own, an archive has its bus's.
+fn protect(caller: &Caller, archive: &mut Archive, given: Option<String>) -> Result<(), Error> {
+    let (own, bus) = (non_empty(given), scope::bus_at(caller, &archive.bus_arn)?);
+    archive.has_own_key = own.is_some();
+    archive.protection = Protection::by(scope::key(caller, own.or_else(|| bus.key.clone()))?);
+    Ok(())
+}
+
+fn own_key(archive: &Archive) -> Option<String> {
+    archive.protection.key.clone().filter(|_| archive.has_own_key)
+}
+
 pub async fn create(caller: &Caller<'_>, request: CreateArchiveRequest) -> Result<CreateArchiveResponse, Error> {
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
     let (engine, name, pattern) = (caller.engine, request.archive_name, scope::pattern(request.event_pattern)?);
     let mut edit = engine.edit().await?;
     let bus = scope::bus_at(caller, &request.event_source_arn)?;
@@ -38,28 +54,32 @@ pub async fn create(caller: &Caller<'_>, request: CreateArchiveRequest) -> Resul
         return Err(RESOURCE_ALREADY_EXISTS.with(format!("Archive {name} already exists.")));
     }
     scope::check_quota::<Archive>(caller, &arn(caller, ""), engine.settings.limits.archives)?;
-    let archive = Archive {
+    let mut archive = Archive {
         arn: arn(caller, &name),
         serial: edit.next_id(),
         bus_arn: bus.arn.clone(),
         description: non_empty(request.description),
         retention_days: request.retention_days.map_or(0, i32::unsigned_abs),
         created_at: engine.clock.now(),
+        protection: Protection::default(),
+        has_own_key: false,
         pattern,
     };
+    protect(caller, &mut archive, request.kms_key_identifier)?;
     let UpdateArchiveResponse { archive_arn, state, state_reason, creation_time } = save(caller, edit, archive).await?;
     Ok(CreateArchiveResponse { archive_arn, state, state_reason, creation_time })
 }
 
 /// What the request leaves out stays as it is.
 pub async fn update(caller: &Caller<'_>, request: UpdateArchiveRequest) -> Result<UpdateArchiveResponse, Error> {
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
-    if request.event_pattern.is_none() && request.retention_days.is_none() && request.description.is_none() {
+    let texts = [&request.event_pattern, &request.description, &request.kms_key_identifier];
+    if texts.iter().all(|text| text.is_none()) && request.retention_days.is_none() {
         return Err(VALIDATION.with("At least one of EventPattern, RetentionDays or Description must be provided."));
     }
     let edit = caller.engine.edit().await?;
-    let mut archive = Arc::unwrap_or_clone(find(caller, &request.archive_name)?);
-    scope::bus_at(caller, &archive.bus_arn)?;
+    let mut archive = Arc::unwrap_or_clone(find_unlocked(caller, &request.archive_name)?);
+    let key = request.kms_key_identifier.or_else(|| own_key(&archive));
+    protect(caller, &mut archive, key)?;
     if request.event_pattern.is_some() {
         archive.pattern = scope::pattern(request.event_pattern)?;
     }
@@ -94,7 +114,7 @@ pub async fn delete(caller: &Caller<'_>, request: DeleteArchiveRequest) -> Resul
 }
 
 pub async fn describe(caller: &Caller<'_>, request: DescribeArchiveRequest) -> Result<DescribeArchiveResponse, Error> {
-    let archive = find(caller, &request.archive_name)?;
+    let archive = find_unlocked(caller, &request.archive_name)?;
     let summary = summary(caller, &archive).await?;
     Ok(DescribeArchiveResponse {
         archive_arn: Some(archive.arn.clone()),
@@ -104,7 +124,7 @@ pub async fn describe(caller: &Caller<'_>, request: DescribeArchiveRequest) -> R
         event_pattern: archive.pattern.as_ref().map(|pattern| pattern.text().to_owned()),
         state: summary.state,
         state_reason: None,
-        kms_key_identifier: None,
+        kms_key_identifier: own_key(&archive),
         retention_days: summary.retention_days,
         size_bytes: summary.size_bytes,
         event_count: summary.event_count,

@@ -22,12 +22,13 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventBusRequest) -> Resu
         let reason = "A name with a slash is a partner's, and queuebridge does not support partner event sources.";
         return Err(invalid(if request.event_source_name.is_some() { "EventSourceName" } else { "Name" }, reason));
     }
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
+
     let (engine, now) = (caller.engine, Some(caller.engine.clock.now()));
     let bus = Bus {
         arn: scope::bus_arn(caller, Some(&request.name))?,
         description: non_empty(request.description),
         policy: None,
+        key: scope::key(caller, request.kms_key_identifier)?,
         dead_letter_arn: dead_letter_arn(caller, request.dead_letter_config.as_ref())?,
         log_config: request.log_config.map(check_log_config).transpose()?,
         created_at: now,
@@ -48,7 +49,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventBusRequest) -> Resu
     Ok(CreateEventBusResponse {
         event_bus_arn: Some(bus.arn.clone()),
         description: bus.description.clone(),
-        kms_key_identifier: None,
+        kms_key_identifier: bus.key.clone(),
         dead_letter_config: dead_letter_config(&bus),
         log_config: bus.log_config.clone(),
     })
@@ -56,13 +57,15 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventBusRequest) -> Resu
 
 /// What the request leaves out stays as it is.
 pub async fn update(caller: &Caller<'_>, request: UpdateEventBusRequest) -> Result<UpdateEventBusResponse, Error> {
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
     let bus = change(caller, request.name.as_deref(), |bus| {
         if request.description.is_some() {
             bus.description = non_empty(request.description);
         }
         if let Some(config) = &request.dead_letter_config {
             bus.dead_letter_arn = dead_letter_arn(caller, Some(config))?;
+        }
+        if request.kms_key_identifier.is_some() {
+            bus.key = scope::key(caller, request.kms_key_identifier)?;
         }
         if let Some(config) = request.log_config {
             bus.log_config = Some(check_log_config(config)?);
@@ -73,7 +76,7 @@ pub async fn update(caller: &Caller<'_>, request: UpdateEventBusRequest) -> Resu
     Ok(UpdateEventBusResponse {
         arn: Some(bus.arn.clone()),
         name: Some(bus.short_name().to_owned()),
-        kms_key_identifier: None,
+        kms_key_identifier: bus.key.clone(),
         description: bus.description.clone(),
         dead_letter_config: dead_letter_config(&bus),
         log_config: bus.log_config.clone(),
@@ -87,7 +90,11 @@ pub async fn change(
 ) -> Result<Arc<Bus>, Error> {
     let mut edit = caller.engine.edit().await?;
     let mut bus = Arc::unwrap_or_clone(scope::bus(caller, name_or_arn)?);
+    let old_key = bus.key.clone();
     apply(&mut bus)?;
+    if bus.key != old_key {
+        bus.rekey(caller.engine, &mut edit).map_err(scope::locked)?;
+    }
     bus.modified_at = Some(caller.engine.clock.now());
     bus.created_at = bus.created_at.or(bus.modified_at);
     let bus = edit.put(bus);
@@ -116,7 +123,7 @@ pub async fn describe(
     let bus = scope::bus(caller, request.name.as_deref())?;
     let EventBus { name, arn, description, policy, creation_time, last_modified_time, managed_by } = summary(&bus);
     Ok(DescribeEventBusResponse {
-        kms_key_identifier: None,
+        kms_key_identifier: bus.key.clone(),
         dead_letter_config: dead_letter_config(&bus),
         log_config: bus.log_config.clone(),
         name,

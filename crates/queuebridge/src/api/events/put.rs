@@ -17,6 +17,9 @@ use crate::api::Caller;
 /// What an event needs for `TestEventPattern`. AWS documents `resources` too, but does without.
 const ENVELOPE_FIELDS: [&str; 6] = ["id", "account", "source", "time", "region", "detail-type"];
 
+/// For an entry that could be stored only in clear (ours: AWS lists none).
+const KEY_ERROR_CODE: &str = "KmsNotFound";
+
 /// What follows from all the entries is one commit.
 pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Result<PutEventsResponse, Error> {
     if request.endpoint_id.is_some() {
@@ -71,6 +74,7 @@ fn put(
         Ok(()) => {}
         // AWS accepts such an event, and drops it.
         Err(PutError::NoSuchBus(_)) => undelivered::keep_for_missing_bus(engine, bus_arn, &event, effects),
+        Err(PutError::Key(error)) => return failed(KEY_ERROR_CODE, error.to_string()),
         Err(refusal) => return failed(ACCESS_DENIED.shape, refusal.to_string()),
     }
     PutEventsResultEntry { event_id: Some(stamped.id().to_owned()), error_code: None, error_message: None }

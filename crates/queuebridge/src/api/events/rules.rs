@@ -1,5 +1,6 @@
 //! Rules.
 
+use engine::keyring::Protection;
 use std::sync::Arc;
 
 use calendar::{Dialect, Expression};
@@ -31,8 +32,13 @@ pub async fn put(caller: &Caller<'_>, request: PutRuleRequest) -> Result<PutRule
     let mut edit = engine.edit().await?;
     let bus = scope::bus(caller, request.event_bus_name.as_deref())?;
     schedule.as_deref().map_or(Ok(()), |schedule| check_schedule(&bus, schedule))?;
+    let protection = Protection::by(bus.key.clone());
+    bus.key.as_ref().map(|_| engine.key_for(&protection)).transpose().map_err(scope::locked)?;
     let kept = match engine.catalog.get::<Rule>(&Rule::key(&bus.arn, &request.name)) {
-        Some(old) => scope::refuse_managed(&old).map(|()| Rule::clone(&old))?,
+        Some(old) => {
+            old.protection.check().map_err(scope::locked)?;
+            scope::refuse_managed(&old).map(|()| Rule::clone(&old))?
+        }
         None => {
             check_room(caller, &bus.arn)?;
             let new = Rule::new(&bus.arn, &request.name, edit.next_id(), engine.clock.now());
@@ -46,6 +52,7 @@ pub async fn put(caller: &Caller<'_>, request: PutRuleRequest) -> Result<PutRule
         role_arn: non_empty(request.role_arn),
         pattern,
         schedule,
+        protection,
         ..kept
     };
     // Whoever decides when the targets are called answers for them.
@@ -112,6 +119,8 @@ pub async fn delete(caller: &Caller<'_>, request: DeleteRuleRequest) -> Result<(
     let key = Rule::key(&scope::bus(caller, request.event_bus_name.as_deref())?.arn, &request.name);
     let Some(rule) = caller.engine.catalog.get::<Rule>(&key) else { return Ok(()) };
     if request.force != Some(true) {
+        // Whether a locked rule has targets cannot be told.
+        rule.protection.check().map_err(scope::locked)?;
         scope::refuse_managed(&rule)?;
     }
     if !rule.targets.is_empty() {
@@ -152,6 +161,10 @@ pub async fn list_by_target(
 ) -> Result<ListRuleNamesByTargetResponse, Error> {
     let prefix = Rule::key(&scope::bus(caller, request.event_bus_name.as_deref())?.arn, "");
     let (token, limit) = (request.next_token.as_deref(), scope::page_limit(request.limit));
+    let locked = caller.engine.catalog.scan::<Rule, _>(&prefix, None, |all| {
+        all.filter(|rule| rule.archive.is_none()).try_for_each(|rule| rule.protection.check())
+    });
+    locked.map_err(scope::locked)?;
     let has_target = |rule: &Rule| rule.targets.iter().any(|target| target.arn == request.target_arn);
     let page = paging::page(&caller.engine.catalog, &prefix, token, limit, has_target).map_err(scope::invalid_token)?;
     let rule_names = Some(page.items.iter().map(|rule| rule.short_name().to_owned()).collect());
@@ -162,7 +175,11 @@ fn summary(rule: &Arc<Rule>) -> events::Rule {
     events::Rule {
         name: Some(rule.short_name().to_owned()),
         arn: Some(rule.arn.clone()),
-        event_pattern: rule.pattern.as_ref().map(|pattern| pattern.text().to_owned()),
+        event_pattern: rule
+            .pattern
+            .as_ref()
+            .filter(|_| rule.protection.locked.is_none())
+            .map(|pattern| pattern.text().to_owned()),
         state: Some(rule.state.clone()),
         description: rule.description.clone(),
         schedule_expression: rule.schedule.clone(),

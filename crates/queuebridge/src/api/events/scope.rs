@@ -1,5 +1,6 @@
 //! Finds the bus or rule that a request names, and words what the handlers share.
 
+use engine::keyring::KeyError;
 use std::sync::Arc;
 
 use engine::Definition;
@@ -53,11 +54,15 @@ pub fn invalid_pattern(error: pattern::PatternError) -> Error {
     INVALID_EVENT_PATTERN.with(error.to_string())
 }
 
-pub fn refuse_customer_key(key: Option<&str>) -> Result<(), Error> {
-    match key {
-        None | Some("") => Ok(()),
-        Some(_) => Err(invalid("KmsKeyIdentifier", "queuebridge does not support customer managed keys.")),
-    }
+/// A `KmsKeyIdentifier` that can be used now.
+pub fn key(caller: &Caller, name: Option<String>) -> Result<Option<String>, Error> {
+    let name = non_empty(name);
+    let key = name.as_deref().map(|name| caller.engine.keyring.key(name)).transpose();
+    key.map(|_| name).map_err(|error| invalid("KmsKeyIdentifier", error))
+}
+
+pub fn locked(error: KeyError) -> Error {
+    VALIDATION.with(error.to_string())
 }
 
 /// The ARN that an `EventBusName` stands for. It may be another account's.
@@ -93,7 +98,9 @@ pub fn bus_at(caller: &Caller, arn: &str) -> Result<Arc<Bus>, Error> {
 pub fn rule(caller: &Caller, bus_name_or_arn: Option<&str>, name: &str) -> Result<Arc<Rule>, Error> {
     let bus = bus(caller, bus_name_or_arn)?;
     let missing = || RESOURCE_NOT_FOUND.with(format!("Rule {name} does not exist on EventBus {}.", bus.short_name()));
-    caller.engine.catalog.get(&Rule::key(&bus.arn, name)).ok_or_else(missing)
+    let rule = caller.engine.catalog.get::<Rule>(&Rule::key(&bus.arn, name)).ok_or_else(missing)?;
+    rule.protection.check().map_err(locked)?;
+    Ok(rule)
 }
 
 pub fn refuse_managed(rule: &Rule) -> Result<(), Error> {

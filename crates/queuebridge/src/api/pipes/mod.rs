@@ -6,6 +6,7 @@ mod tagging;
 use std::sync::Arc;
 
 use engine::access::{Grant, account_of};
+use engine::keyring::Protection;
 use engine::pipes::{Change, DesiredState, Pipe, Progress};
 use engine::targets::Service;
 use engine::{Edit, Unavailable};
@@ -97,6 +98,14 @@ fn find(caller: &Caller, name: &str) -> Result<Arc<Pipe>, Error> {
     found.ok_or_else(|| NOT_FOUND.with(format!("Pipe {name} does not exist.")))
 }
 
+fn find_unlocked(caller: &Caller, name: &str) -> Result<Arc<Pipe>, Error> {
+    find(caller, name).and_then(unlocked)
+}
+
+fn unlocked(pipe: Arc<Pipe>) -> Result<Arc<Pipe>, Error> {
+    pipe.protection.check().map(|()| pipe).map_err(|error| VALIDATION.with(error.to_string()))
+}
+
 fn unavailable(error: Unavailable) -> Error {
     INTERNAL.with(error.to_string())
 }
@@ -114,10 +123,7 @@ fn grant(caller: &Caller, role_arn: &str) -> Result<Grant, Error> {
 }
 
 /// Checks new settings, and warns of a source queue that is ill set up for them.
-fn check(caller: &Caller, pipe: &Pipe, kms_key: Option<&str>) -> Result<(), Error> {
-    if kms_key.is_some_and(|key| !key.is_empty()) {
-        return Err(VALIDATION.with("queuebridge does not support KmsKeyIdentifier."));
-    }
+fn check(caller: &Caller, pipe: &Pipe) -> Result<(), Error> {
     pipe.check(caller.engine).map_err(|reason| VALIDATION.with(reason))?;
     parameters::check(pipe)?;
     pipe.advice(caller.engine).iter().for_each(|advice| tracing::warn!("{}: {advice}", pipe.arn));
@@ -163,17 +169,18 @@ async fn create(caller: &Caller<'_>, request: CreatePipeRequest) -> Result<Creat
         modified_at: now,
         last_change: Change::Create,
         revision: 0,
+        protection: Protection::by(request.kms_key_identifier),
     });
-    check(caller, &pipe, request.kms_key_identifier.as_deref())?;
+    check(caller, &pipe)?;
     let pipe = store(caller, edit, pipe, Change::Create).await?;
     Ok(answer!(CreatePipeResponse, pipe, State::passing(&pipe)))
 }
 
-async fn update(caller: &Caller<'_>, mut request: UpdatePipeRequest) -> Result<UpdatePipeResponse, Error> {
+async fn update(caller: &Caller<'_>, request: UpdatePipeRequest) -> Result<UpdatePipeResponse, Error> {
     let edit = caller.engine.edit().await.map_err(unavailable)?;
-    let (old, kms_key) = (find(caller, &request.name)?, request.kms_key_identifier.take());
+    let old = find_unlocked(caller, &request.name)?;
     let pipe = Pipe { grant: grant(caller, &request.role_arn)?, ..parameters::updated(&old, request)? };
-    check(caller, &pipe, kms_key.as_deref())?;
+    check(caller, &pipe)?;
     let pipe = store(caller, edit, pipe, Change::Update).await?;
     Ok(answer!(UpdatePipeResponse, pipe, State::passing(&pipe)))
 }
@@ -181,7 +188,7 @@ async fn update(caller: &Caller<'_>, mut request: UpdatePipeRequest) -> Result<U
 /// Asking for the state that is already desired disturbs nothing.
 async fn switch(caller: &Caller<'_>, name: &str, desired_state: DesiredState) -> Result<(Arc<Pipe>, State), Error> {
     let edit = caller.engine.edit().await.map_err(unavailable)?;
-    let old = find(caller, name)?;
+    let old = find_unlocked(caller, name)?;
     if old.desired_state == desired_state {
         return Ok((old.clone(), State::of(caller, &old)));
     }
@@ -218,7 +225,7 @@ fn find_or_leaving(caller: &Caller, name: &str) -> Result<(Arc<Pipe>, State), Er
 
 async fn describe(caller: &Caller<'_>, request: DescribePipeRequest) -> Result<DescribePipeResponse, Error> {
     let (pipe, state) = find_or_leaving(caller, &request.name)?;
-    let pipe = Pipe::clone(&pipe);
+    let pipe = Arc::unwrap_or_clone(unlocked(pipe)?);
     Ok(answer!(DescribePipeResponse, pipe, state,
         state_reason: state.reason,
         description: pipe.description,
@@ -231,7 +238,7 @@ async fn describe(caller: &Caller<'_>, request: DescribePipeRequest) -> Result<D
         target_parameters: pipe.target_parameters,
         log_configuration: pipe.log_configuration.map(parameters::described),
         tags: Some(pipe.tags),
-        kms_key_identifier: None,
+        kms_key_identifier: pipe.protection.key,
     ))
 }
 

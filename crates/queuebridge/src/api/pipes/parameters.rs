@@ -1,5 +1,6 @@
 //! The three groups of parameters: which members go with which resource, and how an update merges them.
 
+use engine::keyring::Protection;
 use engine::pipes::Pipe;
 use engine::targets::Kind;
 use serde::Serialize;
@@ -87,6 +88,7 @@ pub fn updated(old: &Pipe, request: UpdatePipeRequest) -> Result<Pipe, Error> {
             applies(name, Some(&target))
         })?,
         log_configuration: request.log_configuration.or(old.log_configuration),
+        protection: Protection::by(request.kms_key_identifier.or(old.protection.key)),
         enrichment,
         target,
         ..old
@@ -97,9 +99,15 @@ pub fn updated(old: &Pipe, request: UpdatePipeRequest) -> Result<Pipe, Error> {
 pub fn without_blanks(mut pipe: Pipe) -> Pipe {
     let enrichment_template = pipe.enrichment_parameters.as_mut().map(|group| &mut group.input_template);
     let target_template = pipe.target_parameters.as_mut().map(|group| &mut group.input_template);
-    for text in [Some(&mut pipe.description), Some(&mut pipe.enrichment), enrichment_template, target_template]
-        .into_iter()
-        .flatten()
+    for text in [
+        Some(&mut pipe.description),
+        Some(&mut pipe.protection.key),
+        Some(&mut pipe.enrichment),
+        enrichment_template,
+        target_template,
+    ]
+    .into_iter()
+    .flatten()
     {
         text.take_if(|text| text.is_empty());
     }

@@ -10,13 +10,16 @@ use wire::pipes::{
     UntagResourceRequest, UntagResourceResponse,
 };
 
-use super::{find, pipe_arn, unavailable};
+use super::{find_unlocked, pipe_arn, unavailable};
 use crate::api::Caller;
 use crate::api::tags::{self, Tags};
 
 fn tagged(caller: &Caller, arn: &str) -> Result<Arc<Pipe>, Error> {
     let name = arn.strip_prefix(&pipe_arn(caller, ""));
-    find(caller, name.ok_or_else(|| NOT_FOUND.with(format!("{arn} is not a pipe of this account and region.")))?)
+    find_unlocked(
+        caller,
+        name.ok_or_else(|| NOT_FOUND.with(format!("{arn} is not a pipe of this account and region.")))?,
+    )
 }
 
 async fn retag(caller: &Caller<'_>, arn: &str, change: impl FnOnce(&Tags) -> Result<Tags, Error>) -> Result<(), Error> {

@@ -78,7 +78,7 @@ async fn send_all(
         // Only now, because SDKs compare the answer's digest with the attributes as they sent them.
         let values: Vec<_> = draft.attributes.iter().map(delivered_value).collect();
         let attributes = draft.attributes.iter().zip(&values).map(|(one, value)| Attribute { value, ..*one }).collect();
-        let Prepared { message, id, body_md5 } = queue.prepare(Draft { attributes, ..draft }, now)?;
+        let Prepared { message, id, body_md5 } = queue.prepare(caller.engine, Draft { attributes, ..draft }, now)?;
         let key = message.deduplication;
         messages.push(message);
         Ok((id, key, Accepted { md5_of_message_body: hex(&body_md5), ..accepted }))

@@ -2,6 +2,7 @@
 
 mod auth;
 
+use engine::keyring::Protection;
 use std::sync::{Arc, OnceLock};
 
 use engine::Definition;
@@ -51,7 +52,6 @@ fn state(connection: &Connection) -> &'static str {
 }
 
 pub async fn create(caller: &Caller<'_>, request: CreateConnectionRequest) -> Result<CreateConnectionResponse, Error> {
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
     auth::refuse_connectivity(request.invocation_connectivity_parameters.as_ref())?;
     let (name, now, secret_id) = (request.name, caller.engine.clock.now(), Uuid::new_v4().to_string());
     let mut connection = Connection {
@@ -69,6 +69,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateConnectionRequest) -> Re
         created_at: now,
         modified_at: now,
         authorized_at: now,
+        protection: Protection::by(scope::key(caller, request.kms_key_identifier)?),
         session: OnceLock::new(),
     };
     auth::apply(&mut connection, auth::as_update(&request.auth_parameters))?;
@@ -78,6 +79,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateConnectionRequest) -> Re
     }
     let limit = caller.engine.settings.limits.event_connections;
     scope::check_quota::<Connection>(caller, &arn_without_id(caller, ""), limit)?;
+    caller.engine.key_for(&connection.protection).map_err(scope::locked)?;
     let connection = edit.put(connection);
     edit.commit().await?;
     Ok(CreateConnectionResponse {
@@ -97,7 +99,9 @@ async fn change(
     let mut edit = caller.engine.edit().await?;
     let mut connection = Connection::clone(&*find(caller, name, verb)?);
     connection.modified_at = caller.engine.clock.now();
+    connection.protection.check().map_err(scope::locked)?;
     apply(&mut connection)?;
+    caller.engine.key_for(&connection.protection).map_err(scope::locked)?;
     let connection = edit.put(connection);
     edit.commit().await?;
     Ok(connection)
@@ -105,11 +109,13 @@ async fn change(
 
 /// What the request leaves out stays as it is.
 pub async fn update(caller: &Caller<'_>, request: UpdateConnectionRequest) -> Result<UpdateConnectionResponse, Error> {
-    scope::refuse_customer_key(request.kms_key_identifier.as_deref())?;
     auth::refuse_connectivity(request.invocation_connectivity_parameters.as_ref())?;
     let connection = change(caller, &request.name, "update", |connection| {
         if request.description.is_some() {
             connection.description = non_empty(request.description);
+        }
+        if request.kms_key_identifier.is_some() {
+            connection.protection.key = scope::key(caller, request.kms_key_identifier)?;
         }
         if request.authorization_type.is_none() && request.auth_parameters.is_none() {
             return Ok(());
@@ -162,6 +168,7 @@ pub async fn describe(
         description: connection.description.clone(),
         secret_arn: connection.credentials.as_ref().map(|_| connection.secret_arn.clone()),
         auth_parameters: auth::describe(&connection),
+        kms_key_identifier: connection.protection.key.clone(),
         ..DescribeConnectionResponse::default()
     })
 }

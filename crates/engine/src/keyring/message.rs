@@ -1,0 +1,49 @@
+//! Sealed messages. The envelope stays readable for the shard and names the key. The whole message follows, sealed.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use shard::{Envelope, Message};
+
+use super::{Key, KeyError, Keyring, Sealed};
+use crate::driver::Held;
+
+impl Key {
+    /// A message that is sealed already keeps its key.
+    pub(crate) fn seal_message(&self, stored: &mut Bytes) {
+        *stored = match Envelope::split(stored) {
+            Ok((envelope, _)) if envelope.key_id.is_none() => {
+                // A deduplication id may be a hash of the body.
+                Envelope { key_id: Some(self.id()), deduplication_id: None, ..envelope }.join(&self.seal(&[], stored))
+            }
+            _ => return,
+        };
+    }
+}
+
+impl Keyring {
+    /// Puts a stored message in clear, and returns its key if it was sealed.
+    pub fn open_message(&self, stored: &mut Bytes) -> Result<Option<Arc<Key>>, KeyError> {
+        let Ok((outer @ Envelope { key_id: Some(_), .. }, sealed)) = Envelope::split(stored) else { return Ok(None) };
+        let (clear, key) = self.open_sealed(&Sealed::read(sealed)?)?;
+        // The shard rewrites the envelope of a dead letter.
+        *stored = match outer.dead_letter_source {
+            None => clear,
+            Some(_) => {
+                let content = Message::decode(&clear).map_err(|_| KeyError::Damaged)?.content;
+                Message { envelope: Envelope { key_id: None, ..outer }, content }.encode()
+            }
+        };
+        Ok(Some(key))
+    }
+
+    /// Opens messages up to the first that cannot be, and releases the rest. Fails if that leaves none.
+    pub(crate) fn open_held(&self, mut all: Vec<Held>) -> Result<Vec<Held>, KeyError> {
+        match all.iter_mut().enumerate().find_map(|(position, held)| Some((position, held.open(self).err()?))) {
+            Some((0, error)) => return Err(error),
+            Some((position, _)) => all.truncate(position),
+            None => {}
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,99 @@
+//! The server's own key, for the secrets of connections that name none. It is made when the first is stored.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use store::Location;
+
+use super::key::{MATERIAL_BYTES, Version, random};
+use super::{Key, KeyError, Material, SECRETS_KEY_VARIABLE, Sealed};
+
+/// No configured key has a space in its id.
+pub(super) const ID: &str = "connection secrets";
+
+const FILE_IN_DATA_FOLDER: &str = "secrets.key";
+/// A database has no folder, so its key is in the server's working directory.
+const FILE_FOR_POSTGRES: &str = "queuebridge-secrets.key";
+
+#[derive(Default)]
+pub(super) struct SecretsKey(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// `None` for a store in memory, whose key is never written.
+    source: Option<Material>,
+    key: Option<Arc<Key>>,
+}
+
+fn key_of(version: Version) -> Arc<Key> {
+    Arc::new(Key::new(ID, [(1, version)].into()))
+}
+
+impl SecretsKey {
+    pub fn configure(&self, given: Option<&Material>, store: &Location) -> Result<(), String> {
+        let file = match store {
+            Location::Memory => None,
+            Location::Folder(folder) => Some(folder.join(FILE_IN_DATA_FOLDER)),
+            Location::Postgres(_) => Some(FILE_FOR_POSTGRES.into()),
+        };
+        let file = file.map(|file| Material::File { file: std::path::absolute(&file).unwrap_or(file) });
+        let Some(source) = given.cloned().or(file) else { return Ok(()) };
+        let is_unmade = matches!(&source, Material::File { file } if !file.exists());
+        let version = (!is_unmade).then(|| source.read()).transpose();
+        let key = version.map_err(|reason| format!("the key for connection secrets: {reason}"))?.map(key_of);
+        *self.0.lock() = State { source: Some(source), key };
+        Ok(())
+    }
+
+    pub fn open(&self, sealed: &Sealed) -> Result<(Bytes, Arc<Key>), KeyError> {
+        let state = self.0.lock();
+        let refuse = |fault: &str| {
+            let source = state.source.as_ref().map_or("the key".into(), |source| format!("{source:?}"));
+            KeyError::Secrets(format!(
+                "The stored connection secrets are encrypted, and {source} {fault}. Put the original key there, or \
+                 give the content of its file in {SECRETS_KEY_VARIABLE}."
+            ))
+        };
+        let key = state.key.clone().ok_or_else(|| refuse("is missing"))?;
+        match key.open(sealed) {
+            Err(KeyError::Wrong(..)) => Err(refuse("holds a different key")),
+            opened => Ok((opened?, key)),
+        }
+    }
+
+    /// The caller has seen that no stored secret waits for another key.
+    pub fn get_or_make(&self) -> Result<Arc<Key>, KeyError> {
+        let mut state = self.0.lock();
+        let key = match (&state.key, &state.source) {
+            (Some(key), _) => key.clone(),
+            (None, Some(source @ Material::File { file })) => {
+                let made = make_file(file).map_err(|error| format!("cannot write {source:?}: {error}"));
+                key_of(made.and_then(|()| source.read()).map_err(|reason| {
+                    KeyError::Secrets(format!("The server has no key for connection secrets: {reason}."))
+                })?)
+            }
+            (None, _) => key_of(Version::new(&random())),
+        };
+        Ok(state.key.insert(key).clone())
+    }
+}
+
+/// The file appears whole, synced and owner-only. One that another server made meanwhile is left as it is.
+fn make_file(path: &Path) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{}", BASE64_STANDARD.encode(random::<MATERIAL_BYTES>()))?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Ok(_) => tracing::info!("made {} for connection secrets; a copy of the store needs it too", path.display()),
+        Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => {}
+        Err(refusal) => return Err(refusal.error),
+    }
+    File::open(folder)?.sync_all()
+}
