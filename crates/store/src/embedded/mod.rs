@@ -1,6 +1,7 @@
 //! The back end in a local folder, on fjall. All spaces share one tree, so memory does not grow with their number.
 
 mod folder;
+mod runway;
 mod tree;
 mod upkeep;
 mod watchdog;

@@ -17,6 +17,7 @@ use fjall::{
 use parking_lot::Mutex;
 
 use super::folder::Folder;
+use super::runway::Runway;
 use crate::{CommitError, Key, StoreError, Write};
 
 /// A memtable is flushed at this size. fjall holds commits back at four unflushed ones and frees a flushed one late,
@@ -30,6 +31,10 @@ const OPEN_FILES_MAX: usize = 128;
 const BLOB_BYTES_MIN: u32 = 1024;
 /// A blob file is rewritten once this share of it is deleted, which bounds it at twice its live data.
 const BLOB_STALE_SHARE_MAX: f32 = 0.5;
+
+/// What the journal takes beside keys and values, rounded up.
+const JOURNAL_BYTES_PER_COMMIT: usize = 96;
+const JOURNAL_BYTES_PER_RECORD: usize = 22;
 
 const COMMIT_TAG: u8 = 0;
 const RECORD_TAG: u8 = 1;
@@ -46,6 +51,7 @@ pub struct Tree {
     database: Database,
     /// Held through each commit. Epochs need not be stored, because no owner outlives the folder's lock.
     epochs: Mutex<HashMap<u16, u64>>,
+    runway: Mutex<Runway>,
     started_commit: AtomicU64,
     last_commit: AtomicU64,
     deletes: AtomicU64,
@@ -56,8 +62,8 @@ pub struct Tree {
 impl Tree {
     pub fn open(folder: Folder) -> Result<Self, StoreError> {
         let mark = folder.read_mark()?;
-        let opened = folder.records(|path| open_fjall(path).map(drop)).and_then(|path| open_fjall(&path));
-        let (database, keyspace) = opened.map_err(|error| explain(&folder, error))?;
+        let path = folder.records(|path| open_fjall(path).map(drop)).map_err(|error| explain(&folder, error))?;
+        let (database, keyspace) = open_fjall(&path).map_err(|error| explain(&folder, error))?;
         let commits = stored_commits(&keyspace).map_err(|error| explain(&folder, error))?;
         let last = commits.last().copied().unwrap_or(0);
         match (mark, commits.as_slice()) {
@@ -76,6 +82,7 @@ impl Tree {
             keyspace,
             database,
             epochs: Mutex::default(),
+            runway: Runway::new(path).into(),
             started_commit: last.into(),
             last_commit: last.into(),
             deletes: 0.into(),
@@ -97,9 +104,10 @@ impl Tree {
 
     pub fn commit(&self, owner: Owner, writes: Vec<Write>) -> Result<(), CommitError> {
         let mut batch = self.batch(writes.len());
-        let mut deletes = 0;
+        let (mut deletes, mut bytes) = (0, JOURNAL_BYTES_PER_COMMIT);
         for (key, value) in writes {
             let key = record_key(owner.space, &key);
+            bytes += JOURNAL_BYTES_PER_RECORD + key.len() + value.as_ref().map_or(0, Bytes::len);
             match value {
                 Some(value) => batch.insert(&self.keyspace, key, value),
                 None => {
@@ -118,6 +126,7 @@ impl Tree {
         // After a failed sync the system may have dropped the unwritten pages, so no later sync can be believed.
         self.apply(batch).map_err(|error| CommitError::Fatal(self.explain(error)))?;
         self.deletes.fetch_add(deletes, Relaxed);
+        self.runway.lock().advance(bytes);
         Ok(())
     }
 
