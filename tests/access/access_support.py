@@ -22,6 +22,7 @@ class Key:
     account: str = ACCOUNT
     statements: list | None = None
     secret: str = "a/long+secret"
+    token: str | None = None
 
     def table(self):
         settings = {"id": self.id, "secret": self.secret, "account": self.account}
@@ -33,7 +34,7 @@ class Key:
         return server.client(service, account=self.id, secret=self.secret)
 
     def sign(self, request, service, expires=None):
-        credentials = Credentials(self.id, self.secret)
+        credentials = Credentials(self.id, self.secret, self.token)
         signer = (
             SigV4QueryAuth(credentials, service, REGION, expires)
             if expires

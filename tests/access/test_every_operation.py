@@ -208,6 +208,10 @@ def furnish(server):
     timing = {"ScheduleExpression": "at(2100-01-01T00:00:00)", "FlexibleTimeWindow": {"Mode": "OFF"}}
     scheduler.create_schedule(**named, **timing, Target={"Arn": arn("sqs", NAME), "RoleArn": role})
 
+    iam, trust = OWNER.client(server, "iam"), json.dumps({"Statement": []})
+    iam.create_role(RoleName=NAME, AssumeRolePolicyDocument=trust, Description=MARK)
+    iam.create_policy(PolicyName=NAME, PolicyDocument=POLICY, Description=MARK)
+
     def describe():
         answers = [
             sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"]),
@@ -221,6 +225,9 @@ def furnish(server):
             events.list_tags_for_resource(ResourceARN=bus),
             functions.get_function(FunctionName=NAME),
             pipes.describe_pipe(Name=NAME),
+            iam.get_role(RoleName=NAME),
+            iam.list_role_policies(RoleName=NAME),
+            iam.get_policy(PolicyArn=VALUES["PolicyArn"]),
             scheduler.list_schedule_groups(),
             scheduler.get_schedule(Name=NAME),
         ]

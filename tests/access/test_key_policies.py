@@ -127,6 +127,16 @@ def test_a_function_admits_another_account_only_to_invoke_it(start_with_keys):
         functions.delete_function(FunctionName=function_arn("f"))
 
 
+def test_a_remotes_function_is_not_lent_to_another_account(start_with_keys, endpoint):
+    keys = 'access_key_id = "id"\nsecret_access_key = "secret"\n'
+    remote = f'[[remotes]]\naccount = "333333333333"\nendpoint = "{endpoint.url()}"\n{keys}'
+    server, arn = start_with_keys(STRANGER, config=remote), function_arn("f", "333333333333")
+    with refused("AccessDeniedException"):
+        STRANGER.client(server, "lambda").invoke(FunctionName=arn)
+    ADMIN.client(server, "lambda").invoke(FunctionName=arn)
+    assert len(endpoint.requests()) == 1
+
+
 def test_a_refusal_does_not_tell_whether_another_accounts_resource_exists(start_with_keys):
     server = start_with_keys(STRANGER, config=UPLOADS)
     create_queue(ADMIN.client(server, "sqs"), "present")

@@ -142,6 +142,20 @@ def test_a_session_token_that_was_not_issued_here_is_refused(server):
     assert "UnrecognizedClientException" in send(server, ADMIN.sign(request, "sqs"))[1]
 
 
+def test_a_session_signs_headers_and_urls_until_it_expires(server):
+    role = {"RoleArn": "arn:aws:iam::000000000000:role/r", "RoleSessionName": "session"}
+    issued = ADMIN.client(server, "sts").assume_role(**role)["Credentials"]
+    session = Key(issued["AccessKeyId"], secret=issued["SecretAccessKey"], token=issued["SessionToken"])
+
+    def answers():
+        url = f"{server.url}/?Action=GetCallerIdentity"
+        return [send(server, session.sign(AWSRequest("GET", url), "sts", expires)) for expires in (None, 600)]
+
+    assert all(status == 200 and "assumed-role/r/session" in text for status, text in answers())
+    assert ADMIN.cli(server, "clock", "advance", "2h").returncode == 0
+    assert all(status == 403 and "<Code>ExpiredToken<" in text for status, text in answers())
+
+
 def test_an_unknown_key_is_refused_before_its_body_is_sent(server):
     headers = dict(Key("nobody").sign(sqs_call(server, "SendMessage"), "sqs").headers)
     with contextlib.closing(server.connect()) as connection:

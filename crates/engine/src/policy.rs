@@ -1,6 +1,8 @@
 //! Policies as definitions hold them.
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use wire::policy::{Attachment, Decision, InvalidPolicy, Policy, Request};
 
 /// That of a queue, a bus or a function, or a role's trust.
@@ -17,6 +19,15 @@ pub struct Document<const OF_IDENTITY: bool> {
 }
 
 impl<const OF_IDENTITY: bool> Document<OF_IDENTITY> {
+    /// Reads an optional setting of the config file, which may be JSON text or a table.
+    pub fn from_setting<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let json = match Value::deserialize(deserializer)? {
+            Value::String(json) => json,
+            table => table.to_string(),
+        };
+        json.try_into().map(Some).map_err(|reason| D::Error::custom(format_args!("invalid policy: {reason}")))
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -45,6 +45,7 @@ pub struct FunctionConfig {
     pub folder: Option<PathBuf>,
     pub environment: BTreeMap<String, String>,
     /// What its processes may do at this server.
+    #[serde(deserialize_with = "IdentityPolicy::from_setting")]
     pub policy: Option<IdentityPolicy>,
     pub concurrency: Option<u16>,
     pub memory_mb: Option<u32>,

@@ -11,7 +11,6 @@ use engine::access::{DEFAULT_ACCOUNT, Key, Keys};
 use engine::{Engine, IdentityPolicy};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
@@ -30,21 +29,13 @@ pub struct KeyConfig {
     #[serde(deserialize_with = "secret")]
     secret: String,
     account: Option<String>,
-    #[serde(default, deserialize_with = "policy")]
+    #[serde(default, deserialize_with = "IdentityPolicy::from_setting")]
     policy: Option<IdentityPolicy>,
 }
 
 /// The usual error would quote the value.
 fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     String::deserialize(deserializer).map_err(|_| D::Error::custom("a secret must be in quotes"))
-}
-
-fn policy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<IdentityPolicy>, D::Error> {
-    let json = match Value::deserialize(deserializer)? {
-        Value::String(json) => json,
-        table => table.to_string(),
-    };
-    json.try_into().map(Some).map_err(|reason| D::Error::custom(format_args!("invalid policy: {reason}")))
 }
 
 /// The administrator's key and those of the file.
