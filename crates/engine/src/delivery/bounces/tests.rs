@@ -79,3 +79,22 @@ async fn a_pipes_message_is_kept_and_can_be_redriven() {
     engine.advance_clock(Duration::ZERO).await;
     assert_eq!(bodies(&engine, &work).await, ["not JSON"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sealed_event_stays_sealed_through_its_bounce() {
+    let engine = start().await;
+    let config = serde_json::json!({"keys": {"k": {"versions": {"1": format!("{}=", "A".repeat(43))}}}});
+    engine.reload_keys(serde_json::from_value(config).unwrap()).await.unwrap();
+    let shows_event = |stored: &[u8]| stored.windows(EVENT.len()).any(|part| part == EVENT.as_bytes());
+    for input in [Input::Whole, Input::Path("$.detail".into())] {
+        create(&engine, "work").await;
+        let mut effects = deliver(&engine, RouteConfig { input, ..RouteConfig::new(target(Service::Events)) });
+        assert!(shows_event(&shard::encode(&effects)));
+        engine.keyring.key("k").unwrap().seal_effects(&mut effects);
+        // An outbox stores effects in this form.
+        assert!(!shows_event(&shard::encode(&effects)));
+        assert_eq!(commit_without(&engine, "work", effects).await.pop().unwrap().event, EVENT);
+    }
+    let (kept, _) = engine.home_shard().browse(undelivered::lane(), shard::TaskKey::ALL, 10).await.unwrap();
+    assert_eq!(kept.iter().map(|task| shows_event(&task.payload)).collect::<Vec<_>>(), [false; 2]);
+}
