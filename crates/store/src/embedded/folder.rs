@@ -13,7 +13,7 @@ use crate::{StoreError, check_format};
 const FORMAT_FILE: &str = "format";
 const MARK_FILE: &str = "commit-mark";
 const RECORDS_FOLDER: &str = "records";
-/// Added to the name of a file or folder until it is complete.
+/// The extension of a file that is, or stands for, something not yet complete.
 const UNFINISHED: &str = "queuebridge-new";
 
 /// A data folder that this process holds until the value is dropped.
@@ -66,27 +66,35 @@ impl Folder {
         let mut file = private_file().truncate(true).open(path.with_extension(UNFINISHED))?;
         writeln!(file, "{version}")?;
         file.sync_all()?;
-        self.finish(&path)
-    }
-
-    /// The folder of fjall's files. A missing one is made by `create` under another name, because fjall cannot open
-    /// a database whose creation was interrupted.
-    pub fn records(&self, create: impl FnOnce(&Path) -> fjall::Result<()>) -> fjall::Result<PathBuf> {
-        let path = self.path.join(RECORDS_FOLDER);
-        if !path.try_exists()? {
-            let unfinished = path.with_extension(UNFINISHED);
-            if unfinished.try_exists()? {
-                fs::remove_dir_all(&unfinished)?;
-            }
-            create_private_folder(&unfinished)?;
-            create(&unfinished)?;
-            self.finish(&path)?;
-        }
-        Ok(path)
-    }
-
-    fn finish(&self, path: &Path) -> io::Result<()> {
         fs::rename(path.with_extension(UNFINISHED), path)?;
+        self.sync()
+    }
+
+    pub fn records(&self) -> PathBuf {
+        self.path.join(RECORDS_FOLDER)
+    }
+
+    /// fjall cannot open a database whose creation was interrupted, so a file stands beside it until that is done.
+    pub fn open_records<T>(&self, open: impl FnOnce(&Path) -> fjall::Result<T>) -> fjall::Result<T> {
+        let (path, sign) = (self.records(), self.records().with_extension(UNFINISHED));
+        let is_unused = self.mark.metadata()?.len() == 0;
+        if is_unused && sign.try_exists()? && path.try_exists()? {
+            fs::remove_dir_all(&path)?;
+        }
+        if !path.try_exists()? {
+            private_file().open(&sign)?;
+            self.sync()?;
+            create_private_folder(&path)?;
+        }
+        let records = open(&path)?;
+        if sign.try_exists()? {
+            fs::remove_file(&sign)?;
+            self.sync()?;
+        }
+        Ok(records)
+    }
+
+    fn sync(&self) -> io::Result<()> {
         File::open(&self.path)?.sync_all()
     }
 

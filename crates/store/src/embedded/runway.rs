@@ -2,7 +2,7 @@
 //!
 //! fjall's journal is a sparse file. A sync that has to allocate blocks also writes the file system's own records, and
 //! takes over twice as long as one that does not. Zeros are written only into holes, which read as zeros already, so
-//! the journal's content never changes.
+//! the journal's content never changes. A journal that fjall has reopened has no holes, so this begins with the next.
 
 use std::fs::{self, File};
 use std::io;

@@ -62,8 +62,7 @@ pub struct Tree {
 impl Tree {
     pub fn open(folder: Folder) -> Result<Self, StoreError> {
         let mark = folder.read_mark()?;
-        let path = folder.records(|path| open_fjall(path).map(drop)).map_err(|error| explain(&folder, error))?;
-        let (database, keyspace) = open_fjall(&path).map_err(|error| explain(&folder, error))?;
+        let (database, keyspace) = folder.open_records(open_fjall).map_err(|error| explain(&folder, error))?;
         let commits = stored_commits(&keyspace).map_err(|error| explain(&folder, error))?;
         let last = commits.last().copied().unwrap_or(0);
         match (mark, commits.as_slice()) {
@@ -82,7 +81,7 @@ impl Tree {
             keyspace,
             database,
             epochs: Mutex::default(),
-            runway: Runway::new(path).into(),
+            runway: Runway::new(folder.records()).into(),
             started_commit: last.into(),
             last_commit: last.into(),
             deletes: 0.into(),

@@ -55,6 +55,8 @@ fn a_damaged_journal_is_refused_until_the_loss_is_accepted() {
 fn commits_missing_before_a_later_journal_are_noticed() {
     let (folder, _) = new_folder();
     let journal = fill(folder.path(), 0..10);
+    // Opening cuts a new journal down to its content.
+    drop(open_space(folder.path()).unwrap());
     let first_run = fs::metadata(&journal).unwrap().len() as usize;
     fill(folder.path(), 10..20);
     fs::write(journal.with_file_name("1.jnl"), &fs::read(&journal).unwrap()[first_run..]).unwrap();
@@ -143,4 +145,17 @@ fn space_comes_back_after_a_drain_that_leaves_a_few_records() {
     let survivors = all_keys(&*space);
     assert_eq!(survivors.len(), 8);
     assert!(survivors.iter().all(|key| get(&*space, key).unwrap() == chunk));
+}
+
+#[test]
+fn an_interrupted_creation_starts_again_but_never_over_data() {
+    let (folder, location) = new_folder();
+    let interrupt = || fs::write(folder.path().join("records.queuebridge-new"), "").unwrap();
+    drop(open(&location, FORMAT).unwrap());
+    fs::write(folder.path().join("commit-mark"), "").unwrap();
+    fs::write(folder.path().join("records/version"), "").unwrap();
+    interrupt();
+    fill(folder.path(), 0..2);
+    interrupt();
+    assert_eq!(all_keys(&*open_space(folder.path()).unwrap()).len(), 4);
 }
