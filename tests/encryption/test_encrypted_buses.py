@@ -145,6 +145,20 @@ def test_the_bus_dead_letters_an_event_still_encrypted(start_durable_server, cha
     assert not is_stored(server)
 
 
+def test_a_buss_dead_letter_queue_must_admit_the_bus_itself(start_server):
+    server = start_server(config=key())
+    (_, work_arn), (dead, dead_arn) = queue(server, "work"), queue(server, "dead")
+    bus(server, {"Arn": work_arn}, DeadLetterConfig={"Arn": dead_arn})
+    reload_with(server, key(disabled=True))
+    admit_rule(server.sqs, dead, RULE_ARN, BUS_ARN.replace("vault", "other"))
+    put(server)
+    assert "NO_PERMISSIONS" in undelivered(server)[0]["dead_letter_error"] and depth(server.sqs, dead) == 0
+    admit_rule(server.sqs, dead, BUS_ARN)
+    put(server)
+    assert json.loads(letter(server, dead)[0])["detail-type"] == "Encrypted Events"
+    assert len(undelivered(server)) == 1 and not is_stored(server)
+
+
 def test_a_waiting_delivery_goes_to_its_targets_dead_letter_queue_or_the_list(start_durable_server, endpoint):
     server = start_durable_server("--test-clock", config=key())
     endpoint.script("/", Reply(500))

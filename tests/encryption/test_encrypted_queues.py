@@ -5,7 +5,19 @@ import json
 
 import pytest
 from botocore.exceptions import ClientError
-from encryption_support import PLAINTEXT, ROLE, is_stored, key, material, queue, reload_with, restart_with
+from encryption_support import (
+    PLAINTEXT,
+    ROLE,
+    bus,
+    is_stored,
+    key,
+    material,
+    put,
+    queue,
+    reload_with,
+    restart_with,
+    undelivered,
+)
 
 from harness import ACCOUNT, REGION, create_queue, depth, receive, redrive_policy, wait_until
 
@@ -71,6 +83,31 @@ def test_a_dead_letter_takes_the_key_of_its_new_queue(start_durable_server):
     restart_with(server, "")
     with pytest.raises(server.sqs.exceptions.KmsNotFound):
         server.sqs.receive_message(QueueUrl=dead)
+
+
+@pytest.mark.parametrize("source_key", [{}, {"KmsMasterKeyId": "main"}])
+def test_a_fifo_dead_letter_keeps_its_deduplication_id_and_moves_back(start_server, source_key):
+    server = start_server(config=key())
+    dead, dead_arn = queue(server, "dead.fifo", KmsMasterKeyId="main")
+    url, _ = queue(server, "work.fifo", RedrivePolicy=redrive_policy(server.sqs, dead, 1), **source_key)
+    sent = send(server, url, MessageGroupId="g", MessageDeduplicationId="d")
+    expect(server, url, VisibilityTimeout=0)
+    assert "Messages" not in server.sqs.receive_message(QueueUrl=url)
+    assert expect(server, dead, VisibilityTimeout=0)["MessageDeduplicationId"] == sent["MessageId"]
+    server.sqs.start_message_move_task(SourceArn=dead_arn)
+    assert expect(server, url)["MessageGroupId"] == "g"
+
+
+def test_a_rules_event_for_a_queue_whose_key_is_disabled_is_kept(start_server):
+    server = start_server(config=key() + key("other"))
+    work, work_arn = queue(server, "work", KmsMasterKeyId="other")
+    bus(server, {"Arn": work_arn})
+    reload_with(server, key() + key("other", disabled=True))
+    event_id = put(server)["EventId"]
+    assert "other is disabled" in undelivered(server)[0]["error_message"]
+    reload_with(server, key() + key("other"))
+    server.cli("undelivered", "redrive")
+    assert json.loads(receive(server.sqs, work)[0]["Body"])["id"] == event_id and not is_stored(server)
 
 
 @pytest.mark.parametrize("change_keys", [restart_with, reload_with])

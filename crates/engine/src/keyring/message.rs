@@ -13,8 +13,9 @@ impl Key {
     pub(crate) fn seal_message(&self, stored: &mut Bytes) {
         *stored = match Envelope::split(stored) {
             Ok((envelope, _)) if envelope.key_id.is_none() => {
-                // A deduplication id may be a hash of the body.
-                Envelope { key_id: Some(self.id()), deduplication_id: None, ..envelope }.join(&self.seal(&[], stored))
+                // A deduplication id may be a hash of the body, but a dead letter's is its message id.
+                let deduplication_id = envelope.dead_letter_source.and(envelope.deduplication_id);
+                Envelope { key_id: Some(self.id()), deduplication_id, ..envelope }.join(&self.seal(&[], stored))
             }
             _ => return,
         };
