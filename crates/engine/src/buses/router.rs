@@ -46,7 +46,7 @@ impl CompiledRule {
     /// Appends what becomes of `event` at each target, or nothing if the rule's key cannot be used.
     pub fn fire(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), KeyError> {
         let ((rule, routes), start) = (&*self.0, effects.len());
-        let key = rule.protection.key.as_ref().map(|_| engine.key_for(&rule.protection)).transpose()?;
+        let key = rule.protection.named_key(engine)?;
         routes.iter().for_each(|route| route.deliver(engine, event, effects));
         if let Some(archive) = rule.archive {
             Log(archive).append(engine, event, effects);

@@ -33,6 +33,11 @@ impl Protection {
         self.locked.clone().map_or(Ok(()), Err)
     }
 
+    /// The key that it names, if it names one. Fails if that cannot be used.
+    pub fn named_key(&self, engine: &Engine) -> Result<Option<Arc<Key>>, KeyError> {
+        self.key.as_ref().map(|_| engine.key_for(self)).transpose()
+    }
+
     pub(crate) fn lock(self, error: KeyError) -> Self {
         Self { locked: Some(error), ..self }
     }

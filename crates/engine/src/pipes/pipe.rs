@@ -148,8 +148,7 @@ impl Pipe {
     }
 
     fn plan(&self, engine: &Engine) -> Result<Plan, String> {
-        let key = self.protection.key.as_ref().map(|_| engine.key_for(&self.protection)).transpose();
-        let key = key.map_err(|error| error.to_string())?;
+        let key = self.protection.named_key(engine).map_err(|error| error.to_string())?;
         let (source_arn, role_arn) = (self.arn.clone(), Some(self.role_arn.clone()));
         let actor = Actor { service: Service::Pipes, source_arn, role_arn, grant: self.grant.clone() };
         let enrichment = self.enrichment.as_ref().map(|arn| self.enrichment_stage(engine, arn, &actor)).transpose()?;

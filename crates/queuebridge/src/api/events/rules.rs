@@ -33,7 +33,7 @@ pub async fn put(caller: &Caller<'_>, request: PutRuleRequest) -> Result<PutRule
     let bus = scope::bus(caller, request.event_bus_name.as_deref())?;
     schedule.as_deref().map_or(Ok(()), |schedule| check_schedule(&bus, schedule))?;
     let protection = Protection::by(bus.key.clone());
-    bus.key.as_ref().map(|_| engine.key_for(&protection)).transpose().map_err(scope::locked)?;
+    protection.named_key(engine).map_err(scope::locked)?;
     let kept = match engine.catalog.get::<Rule>(&Rule::key(&bus.arn, &request.name)) {
         Some(old) => {
             old.protection.check().map_err(scope::locked)?;
