@@ -1,11 +1,14 @@
-"""Connection secrets are always stored encrypted."""
+"""The server's own key, which encrypts connection secrets and signs sessions."""
 
 import stat
 from pathlib import Path
 
+import boto3
 import pytest
 from botocore.exceptions import ClientError
-from encryption_support import API_KEY, bus, connect, destination, is_stored, key, material, put, restart_with
+from encryption_support import API_KEY, ROLE, bus, connect, destination, is_stored, key, material, put, restart_with
+
+from harness import REGION
 
 SECRET = API_KEY["ApiKeyAuthParameters"]["ApiKeyValue"]
 
@@ -13,6 +16,17 @@ SECRET = API_KEY["ApiKeyAuthParameters"]["ApiKeyValue"]
 def key_file(server):
     is_database = server.store.startswith("postgres")
     return server.folder / "queuebridge-secrets.key" if is_database else Path(server.store) / "secrets.key"
+
+
+def assume_role(server):
+    return server.client("sts").assume_role(RoleArn=ROLE, RoleSessionName="job")["Credentials"]
+
+
+def is_session(server, issued):
+    """A server without access keys passes over a token that it cannot verify."""
+    secrets = (issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"])
+    sts = boto3.Session(*secrets, REGION).client("sts", endpoint_url=server.url)
+    return sts.get_caller_identity()["Arn"].endswith("assumed-role/worker/job")
 
 
 def state(server):
@@ -45,7 +59,8 @@ def test_no_key_is_made_over_sealed_secrets(start_durable_server, endpoint, cont
     problem = f"{key_file(server)} {fault}"
     assert problem in server.log and "QUEUEBRIDGE_SECRETS_KEY" in server.log
     assert state(server)[0] == "DEAUTHORIZED" and problem in state(server)[1]
-    for change in (lambda: connect(server, "new"), lambda: server.events.deauthorize_connection(Name="hook")):
+    changes = [lambda: connect(server, "new"), lambda: server.events.deauthorize_connection(Name="hook")]
+    for change in changes if content else [*changes, lambda: assume_role(server)]:
         with pytest.raises(ClientError, match=fault):
             change()
     assert key_file(server).exists() == bool(content)
@@ -85,3 +100,19 @@ def test_a_connection_can_name_its_key(start_server):
     server.events.update_connection(Name="hook", KmsKeyIdentifier="")
     restart_with(server, "")
     assert state(server) == ("AUTHORIZED", None)
+
+
+def test_a_session_holds_by_the_key_file_and_not_by_the_store(start_durable_server):
+    server = start_durable_server()
+    assert not key_file(server).exists()
+    issued = assume_role(server)
+    server.restart()
+    assert is_session(server, issued)
+    original = key_file(server).read_text()
+    key_file(server).unlink()
+    server.restart()
+    assert not is_session(server, issued) and not key_file(server).exists()
+    assert is_session(server, assume_role(server)) and not is_session(server, issued)
+    server.env["QUEUEBRIDGE_SECRETS_KEY"] = original
+    server.restart()
+    assert is_session(server, issued)

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Access, DeletedRole, ManagedPolicy, Role, SessionKey};
+use crate::access::{Access, DeletedRole, ManagedPolicy, Role};
 use crate::archives::{self, Archive, Archives, Discarded};
 use crate::buses::{Bus, Router, Rule};
 use crate::catalog::{Catalog, Definition};
@@ -70,7 +70,6 @@ impl Halt {
 struct Identity {
     shards: u8,
     receipt_key: [u8; 16],
-    session_key: SessionKey,
 }
 
 impl Definition for Identity {
@@ -124,7 +123,7 @@ impl Engine {
         let engine = Arc::new(Self {
             shards: shards.collect(),
             receipts: Receipts::new(identity.receipt_key),
-            access: Access::new(std::mem::take(&mut settings.keys), identity.session_key).into(),
+            access: Access::new(std::mem::take(&mut settings.keys)).into(),
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
             router: Router::default(),
@@ -280,7 +279,7 @@ impl Identity {
         let shards = settings.shards.map_or(default, u8::from);
         match stored {
             Some(stored) => Self { shards: shards.max(stored.shards), ..*stored },
-            None => Self { shards, receipt_key: uuid::Uuid::new_v4().into_bytes(), session_key: SessionKey::random() },
+            None => Self { shards, receipt_key: uuid::Uuid::new_v4().into_bytes() },
         }
     }
 }

@@ -95,6 +95,8 @@ pub struct Denied {
     pub reason: Reason,
 }
 
+impl std::error::Error for Denied {}
+
 impl fmt::Display for Denied {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { principal, action, resource, reason } = self;

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
-use super::{DEFAULT_ACCOUNT, Identity, SessionKey, is_account};
+use super::session::SessionKey;
+use super::{DEFAULT_ACCOUNT, Identity, is_account};
 use crate::engine::Engine;
 use crate::policy::IdentityPolicy;
 
@@ -79,7 +80,8 @@ pub enum Unidentified {
 
 pub struct Access {
     keys: RwLock<Keys>,
-    pub(super) session_key: SessionKey,
+    /// Signs the sessions of functions' processes, which end with this server. It is never stored.
+    pub(super) process_key: SessionKey,
     /// Nearly every caller of a server without keys.
     default_root: Arc<Identity>,
     generation: AtomicU64,
@@ -102,9 +104,15 @@ impl Admission {
 }
 
 impl Access {
-    pub(crate) fn new(keys: Keys, session_key: SessionKey) -> Self {
+    pub(crate) fn new(keys: Keys) -> Self {
         let default_root = Identity::root("aws", DEFAULT_ACCOUNT).administrator().into();
-        Self { keys: keys.into(), session_key, default_root, generation: 1.into(), outdated: watch::Sender::new(()) }
+        Self {
+            keys: keys.into(),
+            process_key: SessionKey::random(),
+            default_root,
+            generation: 1.into(),
+            outdated: watch::Sender::new(()),
+        }
     }
 
     pub fn has_keys(&self) -> bool {
@@ -156,7 +164,7 @@ impl Engine {
             (None, _) => Err(Unidentified::Missing),
             (Some(id), None) => self.access.key(id).ok_or(Unidentified::UnknownKey),
             (Some(id), Some(token)) => {
-                self.resume_session(self.access.session_key.open(id, token).ok_or(Unidentified::InvalidToken)?)
+                self.resume_session(self.open_session(id, token).ok_or(Unidentified::InvalidToken)?)
             }
         }
     }
@@ -168,7 +176,7 @@ impl Engine {
         token: Option<&str>,
         region: &str,
     ) -> Result<Arc<Identity>, Unidentified> {
-        if let Some(opened) = id.zip(token).and_then(|(id, token)| self.access.session_key.open(id, token)) {
+        if let Some(opened) = id.zip(token).and_then(|(id, token)| self.open_session(id, token)) {
             return Ok(self.resume_session(opened)?.identity);
         }
         Ok(match (wire::partition(region), id.filter(|id| is_account(id)).unwrap_or(DEFAULT_ACCOUNT)) {

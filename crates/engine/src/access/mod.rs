@@ -18,8 +18,8 @@ pub(crate) use self::keys::Admission;
 pub use self::keys::{Access, Credential, Key, Keys, Unidentified};
 pub use self::managed::{ManagedPolicy, PolicyVersion};
 pub use self::role::{DeletedRole, Role, unique_id};
-pub(crate) use self::session::{FunctionRole, SessionKey};
-pub use self::session::{SESSION_SECONDS_DEFAULT, SessionCredentials};
+pub(crate) use self::session::FunctionRole;
+pub use self::session::{NoSession, SESSION_SECONDS_DEFAULT, SessionCredentials};
 
 /// The administrator's account, and that of a caller who names none.
 pub const DEFAULT_ACCOUNT: &str = "000000000000";

@@ -16,8 +16,10 @@ use super::{
     Access, Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of,
     unique_id,
 };
+use crate::driver::Unavailable;
 use crate::engine::Engine;
 use crate::functions::Function;
+use crate::keyring::{Key, KeyError, Protection};
 use crate::targets::Service;
 
 /// A session's length, and a role's longest, unless they are given (AWS).
@@ -27,9 +29,18 @@ const FUNCTION_SESSION: Duration = Duration::from_secs(12 * 3600);
 /// Makes a secret of 40 characters, as AWS's are.
 const SECRET_BYTES: usize = 30;
 
-/// Chosen once for a store, so that sessions outlive a restart and hold on every node.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SessionKey([u8; 32]);
+/// Signs tokens. None is in the store, so a copy of the store cannot make them.
+pub(super) struct SessionKey([u8; 32]);
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoSession {
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
@@ -88,6 +99,11 @@ impl SessionKey {
         Self(generate(&SystemRandom::new()).expect("the system provides random bytes").expose())
     }
 
+    /// Follows from the server's own key, so that sessions outlive a restart and hold wherever that key is.
+    fn derived_from(own_key: &Key) -> Self {
+        Self(own_key.blind(b"sessions of roles"))
+    }
+
     /// Each purpose has a key of its own, so that a token tells nothing of its secret.
     fn key_for(&self, purpose: &str) -> hmac::Key {
         let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), purpose.as_bytes());
@@ -112,7 +128,7 @@ impl SessionKey {
     }
 
     /// The session and its secret. Nothing of a token is parsed before its signature is verified.
-    pub(super) fn open(&self, access_key_id: &str, token: &str) -> Option<(Session, String)> {
+    fn open(&self, access_key_id: &str, token: &str) -> Option<(Session, String)> {
         let (claims, signature) = token.split_once('.')?;
         let claims = BASE64.decode(claims).ok()?;
         hmac::verify(&self.key_for("token"), &claims, &BASE64.decode(signature).ok()?).ok()?;
@@ -132,32 +148,37 @@ impl Access {
             function_arn: Some(function.arn.clone()),
             expires_at: machine_time() + FUNCTION_SESSION,
         };
-        (self.session_key.issue(session), FUNCTION_SESSION)
+        (self.process_key.issue(session), FUNCTION_SESSION)
     }
 }
 
 impl Engine {
     /// A role that was never created lends the caller its name and no rights.
-    pub fn assume_role(
-        &self,
+    pub async fn assume_role(
+        self: &Arc<Self>,
         caller: &Identity,
         role_arn: &str,
         name: &str,
         duration: Duration,
-        context: &Context,
-    ) -> Result<SessionCredentials, Denied> {
+        context: &Context<'_>,
+    ) -> Result<SessionCredentials, NoSession> {
         let role = self.role(role_arn);
         match &role {
             Some(role) => {
                 caller.check_trusted(ASSUME_ROLE, Resource::with_policy(role_arn, Some(&role.trust)), context)?
             }
             None if self.role_was_deleted(role_arn) => {
-                return Err(caller.denied(ASSUME_ROLE, role_arn, Reason::ResourceIsSilent));
+                return Err(caller.denied(ASSUME_ROLE, role_arn, Reason::ResourceIsSilent).into());
             }
             None if self.access.has_keys() => caller.check(ASSUME_ROLE, Resource::new(role_arn), context)?,
             None => caller.check_own_policies(ASSUME_ROLE, role_arn, context)?,
         }
-        Ok(self.access.session_key.issue(Session {
+        let own_key = match self.keyring.own_key() {
+            Some(key) => key,
+            // Under an edit, no reload of keys can hide that stored secrets wait for another key.
+            None => self.edit().await.map(|_edit| self.key_for(&Protection::default()))??,
+        };
+        Ok(SessionKey::derived_from(&own_key).issue(Session {
             access_key_id: unique_id("ASIA"),
             role_arn: role_arn.into(),
             name: name.into(),
@@ -165,6 +186,11 @@ impl Engine {
             function_arn: None,
             expires_at: self.clock.now() + duration,
         }))
+    }
+
+    pub(super) fn open_session(&self, access_key_id: &str, token: &str) -> Option<(Session, String)> {
+        let of_role = || SessionKey::derived_from(&*self.keyring.own_key()?).open(access_key_id, token);
+        self.access.process_key.open(access_key_id, token).or_else(of_role)
     }
 
     pub(super) fn resume_session(&self, (session, secret): (Session, String)) -> Result<Credential, Unidentified> {

@@ -117,6 +117,11 @@ impl Keyring {
         self.keys.read().get(short_name(name)).cloned().ok_or_else(|| KeyError::Missing(name.into()))
     }
 
+    /// The server's own key, if it has been given or made.
+    pub(crate) fn own_key(&self) -> Option<Arc<Key>> {
+        self.secrets.get()
+    }
+
     /// A stored record in clear, and its key if it was sealed.
     pub(crate) fn open(&self, stored: &Bytes) -> Result<(Bytes, Option<Arc<Key>>), KeyError> {
         if !is_sealed(stored) {

@@ -1,4 +1,4 @@
-//! The server's own key, for the secrets of connections that name none. It is made when the first is stored.
+//! The server's own key, for the secrets of connections that name none and for sessions. It is made on first need.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -67,6 +67,10 @@ impl SecretsKey {
         }
     }
 
+    pub fn get(&self) -> Option<Arc<Key>> {
+        self.0.lock().key.clone()
+    }
+
     /// The caller has seen that no stored secret waits for another key.
     pub fn get_or_make(&self) -> Result<Arc<Key>, KeyError> {
         let mut state = self.0.lock();
@@ -75,7 +79,7 @@ impl SecretsKey {
             (None, Some(source @ Material::File { file })) => {
                 let made = make_file(file).map_err(|error| format!("cannot write {source:?}: {error}"));
                 key_of(made.and_then(|()| source.read()).map_err(|reason| {
-                    KeyError::Secrets(format!("The server has no key for connection secrets: {reason}."))
+                    KeyError::Secrets(format!("The server has no key for connection secrets and sessions: {reason}."))
                 })?)
             }
             (None, _) => key_of(Version::new(&random())),
@@ -91,7 +95,10 @@ fn make_file(path: &Path) -> io::Result<()> {
     writeln!(file, "{}", BASE64_STANDARD.encode(random::<MATERIAL_BYTES>()))?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
-        Ok(_) => tracing::info!("made {} for connection secrets; a copy of the store needs it too", path.display()),
+        Ok(_) => tracing::info!(
+            "made {} for connection secrets and sessions; a copy of the store needs it too",
+            path.display()
+        ),
         Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => {}
         Err(refusal) => return Err(refusal.error),
     }

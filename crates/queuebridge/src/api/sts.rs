@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use engine::access::{Context, SESSION_SECONDS_DEFAULT, is_account};
+use engine::access::{Context, NoSession, SESSION_SECONDS_DEFAULT, is_account};
 use wire::sts::error::VALIDATION;
 use wire::sts::{
     AssumeRoleRequest, AssumeRoleResponse, AssumedRoleUser, Credentials, GetCallerIdentityRequest,
@@ -38,7 +38,14 @@ async fn assume_role(caller: &Caller<'_>, request: AssumeRoleRequest) -> Result<
     let keys: Vec<_> = external_id.into_iter().chain([("sts:RoleSessionName", name)]).collect();
     let seconds = request.duration_seconds.map_or(SESSION_SECONDS_DEFAULT, i32::unsigned_abs);
     let (duration, context) = (Duration::from_secs(seconds.into()), Context { keys: &keys, ..caller.context });
-    let session = caller.engine.assume_role(caller.identity, arn, name, duration, &context).map_err(grants::refusal)?;
+    let session =
+        caller.engine.assume_role(caller.identity, arn, name, duration, &context).await.map_err(
+            |error| match error {
+                NoSession::Denied(denied) => grants::refusal(denied),
+                NoSession::Key(error) => VALIDATION.with(error.to_string()),
+                NoSession::Unavailable(error) => error.into(),
+            },
+        )?;
     // Only those whom the role trusts learn of its limit.
     if caller.engine.role(arn).is_some_and(|role| seconds > role.session_seconds_max) {
         return Err(VALIDATION.with("The requested DurationSeconds exceeds the MaxSessionDuration set for this role."));
