@@ -70,6 +70,20 @@ def test_a_session_expires(start_site):
     assert refusal(sts.get_caller_identity).startswith("ExpiredToken")
 
 
+def test_a_session_cannot_renew_itself_through_roles_that_were_never_created(start_site):
+    site = start_site("--test-clock")
+    first = site.session_client("sts", site.assume(role_arn("any"), DurationSeconds=900))
+    arns = (role_arn("any"), site.role("created", ACCOUNT))
+    site.server.advance(800)
+    renewed, created = (
+        site.session_client("sts", first.assume_role(RoleArn=arn, RoleSessionName="job")["Credentials"]) for arn in arns
+    )
+    assert renewed.get_caller_identity()["Account"] == ACCOUNT
+    site.server.advance(101)
+    assert refusal(renewed.get_caller_identity).startswith("ExpiredToken")
+    assert created.get_caller_identity()["Account"] == ACCOUNT
+
+
 def test_a_token_holds_only_with_its_own_key_and_secret(start_site):
     site = start_site(keys={})
     one, other = (site.assume(site.role(name, ACCOUNT)) for name in ("one", "other"))

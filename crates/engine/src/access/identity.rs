@@ -1,6 +1,7 @@
 //! A principal with its own policies, as they were when it was looked up.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use wire::policy::{Decision, Request};
 
@@ -11,11 +12,17 @@ use crate::policy::IdentityPolicy;
 pub struct Identity {
     account: String,
     arn: String,
-    /// The ARN and the user id of a role's session.
-    session: Option<(String, String)>,
+    pub(super) session: Option<RoleSession>,
     is_administrator: bool,
     pub(super) rights: Rights,
     pub(super) author: Author,
+}
+
+#[derive(Clone)]
+pub(super) struct RoleSession {
+    pub arn: String,
+    pub user_id: String,
+    pub time_left: Duration,
 }
 
 #[derive(Clone)]
@@ -65,8 +72,8 @@ impl Identity {
         )
     }
 
-    pub(super) fn in_session(self, arn: String, user_id: String) -> Self {
-        Self { session: Some((arn, user_id)), ..self }
+    pub(super) fn in_session(self, session: RoleSession) -> Self {
+        Self { session: Some(session), ..self }
     }
 
     pub fn account(&self) -> &str {
@@ -80,12 +87,12 @@ impl Identity {
 
     /// The ARN by which people know it, in errors and from `GetCallerIdentity`.
     pub fn arn(&self) -> &str {
-        self.session.as_ref().map_or(&self.arn, |(arn, _)| arn)
+        self.session.as_ref().map_or(&self.arn, |session| &session.arn)
     }
 
     pub fn user_id(&self) -> &str {
         match (&self.session, &self.author) {
-            (Some((_, id)), _) | (None, Author::Key { id, .. }) => id,
+            (Some(RoleSession { user_id: id, .. }), _) | (None, Author::Key { id, .. }) => id,
             (None, _) => &self.account,
         }
     }

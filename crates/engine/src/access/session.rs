@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
 use super::grant::ASSUME_ROLE;
+use super::identity::RoleSession;
 use super::{
     Access, Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of,
     unique_id,
@@ -173,6 +174,9 @@ impl Engine {
             None if self.access.has_keys() => caller.check(ASSUME_ROLE, Resource::new(role_arn), context)?,
             None => caller.check_own_policies(ASSUME_ROLE, role_arn, context)?,
         }
+        // With no role to delete, nothing could end a session that keeps renewing itself, not even a new secret.
+        let parent = caller.session.as_ref().filter(|_| role.is_none());
+        let duration = parent.map_or(duration, |parent| duration.min(parent.time_left));
         let own_key = match self.keyring.own_key() {
             Some(key) => key,
             // Under an edit, no reload of keys can hide that stored secrets wait for another key.
@@ -195,7 +199,9 @@ impl Engine {
 
     pub(super) fn resume_session(&self, (session, secret): (Session, String)) -> Result<Credential, Unidentified> {
         let Session { role_arn, grant, function_arn, .. } = &session;
-        if session.expires_at <= function_arn.as_ref().map_or_else(|| self.clock.now(), |_| machine_time()) {
+        let now = function_arn.as_ref().map_or_else(|| self.clock.now(), |_| machine_time());
+        let time_left = session.expires_at.since(now);
+        if time_left.is_zero() {
             return Err(Unidentified::ExpiredToken);
         }
         let identity = match (function_arn, self.role(role_arn)) {
@@ -206,7 +212,9 @@ impl Engine {
         };
         let identity = Arc::unwrap_or_clone(identity.ok_or(Unidentified::InvalidToken)?);
         Ok(Credential {
-            identity: identity.in_session(session.arn(), session.user_id()).into(),
+            identity: identity
+                .in_session(RoleSession { arn: session.arn(), user_id: session.user_id(), time_left })
+                .into(),
             secret: Some(secret.into()),
         })
     }
