@@ -210,3 +210,19 @@ def test_a_replay_takes_the_right_to_put_events(start_site):
     archive = site.client("events").create_archive(ArchiveName="a", EventSourceArn=bus)["ArchiveArn"]
     replay = {"EventSourceArn": archive, "EventStartTime": 0, "EventEndTime": 1, "Destination": {"Arn": bus}}
     assert "events:PutEvents" in refusal(site.client("events", "app").start_replay, ReplayName="r", **replay)
+
+
+def test_moving_a_destination_takes_a_right_to_the_connection_whose_secrets_it_is_sent(start_site, endpoint):
+    destination = f"arn:aws:events:{REGION}:{ACCOUNT}:api-destination/d"
+    site = start_site(keys={"app": [allow("events:*", destination)]})
+    admin, app = site.client("events"), site.client("events", "app")
+    secret = {"ApiKeyAuthParameters": {"ApiKeyName": "key", "ApiKeyValue": "value"}}
+    connection = admin.create_connection(Name="c", AuthorizationType="API_KEY", AuthParameters=secret)["ConnectionArn"]
+    admin.create_api_destination(
+        Name="d", ConnectionArn=connection, InvocationEndpoint=endpoint.url("/old"), HttpMethod="POST"
+    )
+    move = {"Name": "d", "InvocationEndpoint": endpoint.url("/new")}
+    assert "connection/c because no identity-based policy" in refusal(app.update_api_destination, **move)
+    app.update_api_destination(Name="d", InvocationRateLimitPerSecond=1)
+    site.set_keys(app=[allow("events:*", [destination, connection.rsplit("/", 1)[0]])])
+    app.update_api_destination(**move)

@@ -3,10 +3,10 @@
 use engine::access::{Context, Resource};
 use engine::buses::{Bus, Rule};
 use wire::Error;
-use wire::events::{CreateArchiveRequest, PutEventsRequestEntry, StartReplayRequest};
+use wire::events::{CreateArchiveRequest, PutEventsRequestEntry, StartReplayRequest, UpdateApiDestinationRequest};
 
-use super::scope;
 use super::tagging::{self, Tagged};
+use super::{destinations, scope};
 use crate::api::{Caller, resources};
 use crate::auth::{Demand, Permit};
 
@@ -28,11 +28,23 @@ pub fn tagged(caller: &Caller, demand: Demand, arn: &str) -> Result<Permit, Erro
 
 /// A destination is sent its connection's secrets, so naming a connection takes a right to it.
 pub fn destination(caller: &Caller, demand: Demand, name: &str, connection_arn: Option<&str>) -> Result<Permit, Error> {
+    let permit = resources::own(caller, demand, "api-destination/", name)?;
     if let Some(arn) = connection_arn {
         let without_id = arn.match_indices('/').nth(1).map_or(arn, |(at, _)| &arn[..at]);
         resources::given(caller, demand, without_id)?;
     }
-    resources::own(caller, demand, "api-destination/", name)
+    Ok(permit)
+}
+
+/// A new endpoint is sent the secrets of the connection that the destination already has.
+pub fn changed_destination(
+    caller: &Caller,
+    demand: Demand,
+    request: &UpdateApiDestinationRequest,
+) -> Result<Permit, Error> {
+    let old = caller.engine.api_destination(&destinations::arn_without_id(caller, &request.name));
+    let kept = old.as_ref().filter(|_| request.invocation_endpoint.is_some()).map(|old| &*old.connection_arn);
+    destination(caller, demand, &request.name, request.connection_arn.as_deref().or(kept))
 }
 
 pub fn new_archive(caller: &Caller, demand: Demand, request: &CreateArchiveRequest) -> Result<Permit, Error> {

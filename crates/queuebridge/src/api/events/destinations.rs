@@ -20,7 +20,7 @@ use crate::api::{Caller, paging};
 /// AWS's default `InvocationRateLimitPerSecond`.
 const RATE_DEFAULT: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
-fn arn_without_id(caller: &Caller, name: &str) -> String {
+pub fn arn_without_id(caller: &Caller, name: &str) -> String {
     caller.arn("events", &format!("api-destination/{name}"))
 }
 

@@ -55,8 +55,7 @@ operations! {
     "TagResource" on access::tagged(&request.resource_arn) => tagging::tag,
     "TestEventPattern" on resources::all() => put::test_event_pattern,
     "UntagResource" on access::tagged(&request.resource_arn) => tagging::untag,
-    "UpdateApiDestination" on access::destination(&request.name, request.connection_arn.as_deref())
-        => destinations::update,
+    "UpdateApiDestination" on access::changed_destination(request) => destinations::update,
     "UpdateArchive" on resources::own("archive/", &request.archive_name) => archives::update,
     "UpdateConnection" on resources::own("connection/", &request.name) => connections::update,
     "UpdateEventBus" on access::bus(request.name.as_deref()) => buses::update,
