@@ -1,6 +1,6 @@
 """A role that was created is evaluated at each call, with or without keys."""
 
-from roles_support import CONSUME, allow, arn_of, document, refusal, role_arn, trusting
+from roles_support import CONSUME, FOREIGN_ROLE, allow, arn_of, document, refusal, role_arn, trusting
 
 from harness import ACCOUNT, REGION
 from harness.functions import UPLOADS, function_arn, upload
@@ -84,3 +84,20 @@ def test_a_mapping_needs_a_role_that_reads_the_queue_and_nothing_more(start_site
     site.iam.update_assume_role_policy(RoleName="first", PolicyDocument=trusting("pipes"))
     site.send("in")
     assert endpoint.wait_for(1, "/f")
+
+
+def test_a_mapping_takes_the_role_of_a_function_that_is_created_again(start_site):
+    site = start_site(config=UPLOADS)
+    functions, handler = site.client("lambda"), "def handler(event, context): pass"
+    upload(functions, "f", handler, Role=site.role("reader", "lambda", allow(CONSUME)))
+    uuid = functions.create_event_source_mapping(FunctionName="f", EventSourceArn=site.queue("in"))["UUID"]
+    functions.delete_function(FunctionName="f")
+    upload(functions, "f", handler, Role=site.role("idle", "lambda", allow("logs:*")))
+    assert f"{role_arn('idle')} is not authorized" in refusal(functions.update_event_source_mapping, UUID=uuid)
+
+
+def test_a_callers_text_starts_no_line_of_the_log(start_site):
+    site = start_site("--policies", "warn")
+    site.rule(site.queue("out"), RoleArn=f"{FOREIGN_ROLE}\r\n\x9bforged")
+    assert site.outcome() == "delivered"
+    assert rf"User: {FOREIGN_ROLE}\u000d\u000a\u009bforged is not authorized" in site.server.log

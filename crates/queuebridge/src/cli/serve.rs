@@ -1,5 +1,6 @@
 //! `queuebridge serve`: from flags to a running server.
 
+use std::fmt;
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -10,7 +11,9 @@ use engine::{Engine, Policies, Settings};
 use outbound::client::AddressPolicy;
 use store::Location;
 use tracing::Level;
+use tracing::field::Field;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::auth::keys::{self, ID_VARIABLE, SECRET_VARIABLE};
@@ -138,7 +141,22 @@ fn start_logging(level: Level) {
         .with_target("function", level)
         .with_default(level.min(Level::WARN));
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(targets).init();
+    let lines = lines.fmt_fields(debug_fn(write_field).delimited(" ")).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+}
+
+/// No caller's text can start a line or drive a terminal. The escapes are JSON's, since some entries are JSON.
+fn write_field(writer: &mut Writer, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    if field.name() != "message" {
+        write!(writer, "{field}=")?;
+    }
+    format!("{value:?}").chars().try_for_each(|character| {
+        if character.is_control() && character != '\t' {
+            write!(writer, "\\u{:04x}", u32::from(character))
+        } else {
+            writer.write_char(character)
+        }
+    })
 }
 
 fn greet(engine: &Engine) {

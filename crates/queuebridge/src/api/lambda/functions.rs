@@ -58,6 +58,8 @@ pub async fn create(caller: &Caller<'_>, mut request: CreateFunctionRequest) -> 
     vouch(caller, &mut function)?;
     check_storage(caller, &arn, &zip)?;
     function.launch.zip = Some(zip.store(&mut edit));
+    // Mappings outlive a deleted function of this name.
+    mappings::follow_role(caller, &mut edit, &function);
     let function = edit.put(function);
     edit.commit().await.map_err(unavailable)?;
     Ok(describe(&function))

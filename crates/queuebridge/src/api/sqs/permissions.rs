@@ -1,5 +1,6 @@
 //! AddPermission and RemovePermission, which edit a queue's policy.
 
+use engine::access::is_account;
 use engine::queues::{Queue, invalid_value};
 use serde_json::{Value, json};
 use wire::Error;
@@ -44,8 +45,7 @@ fn check(AddPermissionRequest { label, aws_account_ids, actions, .. }: &AddPermi
             return Err(Error::missing_parameter(parameter));
         }
     }
-    if let Some(id) = aws_account_ids.iter().find(|id| id.len() != 12 || !id.bytes().all(|byte| byte.is_ascii_digit()))
-    {
+    if let Some(id) = aws_account_ids.iter().find(|id| !is_account(id)) {
         return Err(invalid_value("PrincipalId", id, "Unable to verify."));
     }
     if actions.len() > ACTIONS_MAX {
