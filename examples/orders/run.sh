@@ -1,11 +1,16 @@
 #!/bin/sh
 # Both main flows with the AWS CLI. README.md says what to start first.
 set -eu
-export AWS_ENDPOINT_URL="${AWS_ENDPOINT_URL:-http://127.0.0.1:4566}" AWS_DEFAULT_REGION=us-east-1 AWS_REGION=us-east-1
+export AWS_DEFAULT_REGION=us-east-1 AWS_REGION=us-east-1
 export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_DEFAULT_OUTPUT=text AWS_PAGER=
 handler="${HANDLER_URL:-http://127.0.0.1:9000}"
 queue=arn:aws:sqs:us-east-1:000000000000
 role=arn:aws:iam::000000000000:role/orders
+
+# Version 1 of the CLI ignores AWS_ENDPOINT_URL for SQS, and would call AWS.
+aws() {
+    command aws --endpoint-url "${AWS_ENDPOINT_URL:-http://127.0.0.1:4566}" "$@"
+}
 
 receive() {
     aws sqs receive-message --queue-url "$1" --wait-time-seconds 20 --message-attribute-names All --query "Messages[0].$2"

@@ -174,7 +174,7 @@ fn greet(engine: &Engine) {
          Connect any AWS SDK or the AWS CLI:\n\n  \
          export AWS_ENDPOINT_URL={endpoint_url} AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1\n  \
          export AWS_ACCESS_KEY_ID={id} AWS_SECRET_ACCESS_KEY={secret}\n  \
-         aws sqs create-queue --queue-name orders\n",
+         aws --endpoint-url {endpoint_url} sqs create-queue --queue-name orders\n",
         env!("CARGO_PKG_VERSION"),
     );
 }
