@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use engine::delivery::withheld::Redriven;
 
 use super::client::Connection;
-use super::undelivered::inert;
+use super::terminal::inert;
 
 /// Room for the letter of the largest event or invocation (ours).
 const LETTER_BYTES_MAX: usize = 4 << 20;

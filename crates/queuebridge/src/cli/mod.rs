@@ -3,7 +3,9 @@
 mod client;
 mod clock;
 mod encrypted;
+mod explain;
 mod serve;
+mod terminal;
 mod undelivered;
 
 /// Durable Amazon SQS, EventBridge and EventBridge Pipes in one binary.
@@ -12,6 +14,8 @@ mod undelivered;
 pub enum Command {
     /// Run the server
     Serve(serve::Serve),
+    /// Say whether a pattern matches an event, and if not, which field failed
+    Explain(explain::Explain),
     /// Control the time of a server that was started with --test-clock
     #[command(subcommand)]
     Clock(clock::Clock),
@@ -29,6 +33,7 @@ impl Command {
             Self::Serve(serve) => serve.run().await,
             Self::Clock(clock) => clock.run().await,
             Self::Encrypted(encrypted) => encrypted.run().await,
+            Self::Explain(explain) => explain.run(),
             Self::Undelivered(undelivered) => undelivered.run().await,
         }
     }

@@ -7,6 +7,7 @@ use outbound::failure::ErrorCode;
 use serde_json::json;
 
 use super::client::Connection;
+use super::terminal::inert;
 use crate::control::undelivered::PageRequest;
 
 /// A message is cut to this many characters in the table. `--json` has all of it.
@@ -118,18 +119,4 @@ fn row(event: &Event) -> String {
     let message: String = event.error_message.chars().take(MESSAGE_CHARS_SHOWN).collect();
     let (rule, retries) = (event.source_name().unwrap_or("-"), event.retry_attempts.to_string());
     line([&event.failed_at, &event.id, rule, event.target_name(), event.error_code.as_str(), &retries, &message])
-}
-
-/// Spells out the characters that move the cursor, start a terminal's command or reorder text. JSON reads the spelling
-/// as the character.
-pub(super) fn inert(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
-            safe += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
 }
