@@ -180,7 +180,7 @@ class Server:
 
     @property
     def cli_env(self) -> dict[str, str]:
-        """The environment that points a command at this server. Version 1 of the AWS CLI also needs `--endpoint-url`."""
+        """Points a command at this server. Version 1 of the AWS CLI also needs `--endpoint-url`."""
         return os.environ | {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": ACCOUNT,
