@@ -30,15 +30,16 @@ struct State {
 /// Work that the test clock lets finish before it moves on.
 pub(crate) struct Busy(Clock);
 
-fn wall() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_millisecond())
-}
-
 impl Clock {
+    /// The machine's time, which the test clock does not move.
+    pub fn wall() -> Timestamp {
+        Timestamp(jiff::Timestamp::now().as_millisecond())
+    }
+
     pub(crate) fn new() -> Self {
         Self(Arc::new(State {
             started: Instant::now(),
-            origin: wall().0.into(),
+            origin: Self::wall().0.into(),
             retention_resumes: Timestamp::MIN.0.into(),
             moved: Notify::new(),
             busy: 0.into(),
@@ -48,7 +49,7 @@ impl Clock {
     }
 
     pub fn now(&self) -> Timestamp {
-        let (wall, elapsed) = (wall(), self.0.started.elapsed());
+        let (wall, elapsed) = (Self::wall(), self.0.started.elapsed());
         let own = Timestamp(self.0.origin.load(SeqCst)) + elapsed;
         if wall > own {
             // First, so that nobody sees the new time without the pause.
@@ -157,7 +158,7 @@ mod tests {
 
     #[test]
     fn time_never_falls_below_the_stored_time() {
-        let (clock, stored) = (Clock::new(), wall() + DAY);
+        let (clock, stored) = (Clock::new(), Clock::wall() + DAY);
         clock.resume_from(stored);
         assert!(clock.now() >= stored);
         assert_eq!(clock.retention_resumes(), Timestamp::MIN);
@@ -165,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_long_gap_pauses_retention_for_an_hour() {
-        let (clock, before) = (Clock::new(), wall());
+        let (clock, before) = (Clock::new(), Clock::wall());
         clock.resume_from(before - DAY);
         assert!((before + SUSPECT_JUMP..=clock.now() + SUSPECT_JUMP).contains(&clock.retention_resumes()));
     }

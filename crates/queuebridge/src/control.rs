@@ -118,7 +118,7 @@ async fn advance_clock(State(server): State<Arc<Server>>, Json(request): Json<Ad
         return Err((StatusCode::FORBIDDEN, "the clock is the real one: start the server with --test-clock".into()));
     }
     let (engine, span) = (&server.engine, Duration::from_millis(request.milliseconds));
-    let lead = (engine.clock.now() + span).since(shard::Timestamp(jiff::Timestamp::now().as_millisecond()));
+    let lead = (engine.clock.now() + span).since(engine::Clock::wall());
     if lead > ADVANCE_MAX {
         return Err((StatusCode::BAD_REQUEST, "the clock can run at most 100 years ahead".into()));
     }

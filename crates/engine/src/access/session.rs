@@ -17,6 +17,7 @@ use super::{
     Access, Author, Context, Credential, Denied, Grant, Identity, Reason, Resource, Role, Unidentified, account_of,
     unique_id,
 };
+use crate::clock::Clock;
 use crate::driver::Unavailable;
 use crate::engine::Engine;
 use crate::functions::Function;
@@ -77,10 +78,6 @@ impl FunctionRole {
         let grant = if function.is_configured() { own() } else { function.grant.clone() };
         Self { role_arn: function.role.clone().unwrap_or_default(), arn, grant }
     }
-}
-
-fn machine_time() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
 impl Session {
@@ -147,7 +144,7 @@ impl Access {
             name: function.arn.rsplit(':').next().unwrap_or_default().into(),
             grant: function.grant.clone(),
             function_arn: Some(function.arn.clone()),
-            expires_at: machine_time() + FUNCTION_SESSION,
+            expires_at: Clock::wall() + FUNCTION_SESSION,
         };
         (self.process_key.issue(session), FUNCTION_SESSION)
     }
@@ -199,7 +196,7 @@ impl Engine {
 
     pub(super) fn resume_session(&self, (session, secret): (Session, String)) -> Result<Credential, Unidentified> {
         let Session { role_arn, grant, function_arn, .. } = &session;
-        let now = function_arn.as_ref().map_or_else(|| self.clock.now(), |_| machine_time());
+        let now = function_arn.as_ref().map_or_else(|| self.clock.now(), |_| Clock::wall());
         let time_left = session.expires_at.since(now);
         if time_left.is_zero() {
             return Err(Unidentified::ExpiredToken);

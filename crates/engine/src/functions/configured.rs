@@ -10,7 +10,6 @@ use outbound::client::Client;
 use outbound::function::{self, Concurrency, Folder, Program, URL_TIMEOUT_DEFAULT};
 use parking_lot::RwLock;
 use serde::Deserialize;
-use shard::Timestamp;
 use uuid::Uuid;
 use wire::Arn;
 
@@ -18,6 +17,7 @@ use super::{
     EVENT_AGE_SECONDS_MAX, EventInvokeConfig, Function, Launch, MEMORY_MB_DEFAULT, RETRY_ATTEMPTS_MAX,
     TIMEOUT_SECONDS_DEFAULT, Warm, is_function_name,
 };
+use crate::clock::Clock;
 use crate::engine::{Engine, StartError};
 use crate::policy::IdentityPolicy;
 use crate::settings::Settings;
@@ -184,7 +184,7 @@ impl FunctionConfig {
     }
 
     fn template(&self) -> Function {
-        let now = Timestamp(jiff::Timestamp::now().as_millisecond());
+        let now = Clock::wall();
         let timeout = if self.url.is_some() { URL_TIMEOUT_DEFAULT.as_secs() as u32 } else { TIMEOUT_SECONDS_DEFAULT };
         let Self { maximum_retry_attempts, maximum_event_age_seconds, .. } = *self;
         let limits =
