@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
 use crate::message::{DeduplicationKey, NewMessage};
+use crate::peek::{Peek, PeekPage, Position};
 use crate::task::{Lane, LaneSize, Task, TaskKey};
 use crate::time::Timestamp;
 use crate::transfer::{Outcome, Step};
@@ -24,6 +25,11 @@ pub enum Command {
     Purge { queue: QueueId, spacing: Duration },
     /// [`Reply::Depth`].
     Depth(QueueId),
+    /// [`Reply::Peeked`].
+    Peek(QueueId, Peek),
+    /// Removes messages that were peeked at, together with a step. Nothing at all happens if one of them has gone or is
+    /// in flight, or if the step cannot be made. [`Reply::Transferred`], with one outcome.
+    Extract { queue: QueueId, positions: Vec<Position>, step: Step },
     /// [`Reply::Sent`].
     Send(QueueId, Vec<NewMessage>),
     /// [`Reply::Received`].
@@ -57,6 +63,7 @@ pub enum Reply {
     Done,
     Refused(Refusal),
     Depth(Depth),
+    Peeked(PeekPage),
     Sent(Vec<Sent>),
     Received(Vec<Received>),
     Settled(Vec<Result<(), ReceiptError>>),
@@ -96,6 +103,9 @@ pub struct Depth {
     pub visible: u64,
     pub in_flight: u64,
     pub delayed: u64,
+    /// When the message that has been there longest was sent, or arrived as a dead letter. As on AWS, a standard queue
+    /// passes over those that it has handed out three times, and those that are still delayed.
+    pub oldest: Option<Timestamp>,
 }
 
 /// For a duplicate, this describes the first message.

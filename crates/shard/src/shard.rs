@@ -11,7 +11,7 @@ use crate::garbage::Garbage;
 use crate::ids::{QueueId, RequestId, ShardId};
 use crate::limits::Limits;
 use crate::message::NewMessage;
-use crate::queue::{Context, Delayed, Queue};
+use crate::queue::{Context, Delayed, Inspection, Queue};
 use crate::record::{self, Corrupt, Kind};
 use crate::task::{Lane, TaskKey};
 use crate::time::Timestamp;
@@ -108,6 +108,7 @@ impl Shard {
             batch: Batch::default(),
             cache: Cache::default(),
             moves: Vec::new(),
+            extraction: None,
         };
         let (busy, notes, high_water, garbage) = Default::default();
         let (queues, lanes) = (Parts::new(), Parts::new());
@@ -167,7 +168,11 @@ impl Shard {
                 let keys = self.queues.touch(&queue).ok_or(Refusal::NoSuchQueue)?.purge(spacing, &mut self.cx)?;
                 self.discard(keys)
             }
-            Command::Depth(id) => Reply::Depth(self.current(id)?.depth(now)),
+            Command::Depth(id) => return Ok(self.current(id)?.inspect(request, Inspection::Depth, now)),
+            Command::Peek(id, peek) => return Ok(self.current(id)?.inspect(request, Inspection::Peek(peek), now)),
+            Command::Extract { queue, positions, step } => {
+                return Ok(self.current(queue)?.inspect(request, Inspection::Extract(positions, step), now));
+            }
             Command::Send(id, messages) => {
                 let sent = messages.into_iter().map(|message| self.send(id, message));
                 Reply::Sent(sent.collect::<Option<_>>().ok_or(Refusal::NoSuchQueue)?)
@@ -224,7 +229,12 @@ impl Shard {
         let only = |answers: Vec<Records>| answers.into_iter().next().expect("each read has an answer");
         match purpose.0 {
             For::Queue { id, purges, page } => match self.queue(id) {
-                Some((queue, cx)) if queue.purges() == purges => queue.loaded(page, answers, cx)?,
+                Some((queue, cx)) if queue.purges() == purges => {
+                    queue.loaded(page, answers, cx)?;
+                    if let Some(extraction) = cx.extraction.take() {
+                        self.extract(id, extraction);
+                    }
+                }
                 _ => {}
             },
             For::Lane { lane, id } => match self.lane(&lane) {

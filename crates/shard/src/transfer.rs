@@ -6,8 +6,10 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::command::Reply;
 use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
 use crate::message::NewMessage;
+use crate::queue::Extraction;
 use crate::record::{self, Corrupt, Kind};
 use crate::shard::Shard;
 use crate::task::{Lane, Task, TaskKey};
@@ -107,9 +109,7 @@ impl Shard {
         match source {
             Source::Outside => {}
             Source::Message { queue, seq, verdict } => {
-                let is_refused = effects.iter().any(|(shard, effect)| {
-                    matches!(effect, Effect::Enqueue { queue, .. } if *shard == self.cx.shard && !self.has_queue(*queue))
-                });
+                let is_refused = self.lacks_a_queue(&effects);
                 let Some((queue, cx)) = self.queue(queue).filter(|(queue, _)| queue.is_held(seq)) else {
                     return Outcome::SourceGone;
                 };
@@ -127,6 +127,26 @@ impl Shard {
         }
         effects.into_iter().for_each(|(shard, effect)| self.route(shard, effect));
         Outcome::Applied
+    }
+
+    fn lacks_a_queue(&self, effects: &[(ShardId, Effect)]) -> bool {
+        effects.iter().any(|(shard, effect)| {
+            matches!(effect, Effect::Enqueue { queue, .. } if *shard == self.cx.shard && !self.has_queue(*queue))
+        })
+    }
+
+    pub(crate) fn extract(&mut self, id: QueueId, Extraction { request, positions, step }: Extraction) {
+        let outcome = if !self.queue(id).is_some_and(|(queue, _)| queue.can_extract(&positions)) {
+            Outcome::SourceGone
+        } else if self.lacks_a_queue(&step.effects) {
+            Outcome::NoSuchQueue
+        } else {
+            self.transfer(step)
+        };
+        if let Some((queue, _)) = self.queue(id).filter(|_| outcome == Outcome::Applied) {
+            queue.extract(&positions);
+        }
+        self.cx.batch.reply(request, Reply::Transferred(vec![outcome]));
     }
 
     pub(crate) fn route(&mut self, shard: ShardId, effect: Effect) {

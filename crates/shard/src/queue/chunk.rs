@@ -76,6 +76,7 @@ pub(super) enum Place {
 pub(super) struct Manifest {
     /// The size of the messages in the chunk record, deleted ones included.
     pub stored_bytes: usize,
+    pub arrived_at: Timestamp,
     /// By offset. `None` is a deleted message.
     pub entries: Vec<Option<Entry>>,
 }
@@ -116,6 +117,10 @@ impl Chunks {
 
     pub fn first(&self) -> Option<Seq> {
         self.manifests.keys().next().copied()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Seq, &Manifest)> {
+        self.manifests.iter().map(|(first, manifest)| (*first, manifest))
     }
 
     /// The entry, with the position of its chunk.
@@ -159,9 +164,10 @@ impl Chunks {
         self.open.as_ref().map(|(first, _)| *first)
     }
 
-    pub fn append(&mut self, seq: Seq, entry: Entry, message: Bytes) {
+    pub fn append(&mut self, seq: Seq, entry: Entry, message: Bytes, now: Timestamp) {
         let (first, messages) = self.open.get_or_insert_with(|| (seq, Vec::new()));
-        let manifest = self.manifests.entry(*first).or_default();
+        let manifest =
+            self.manifests.entry(*first).or_insert_with(|| Manifest { arrived_at: now, ..Manifest::default() });
         manifest.stored_bytes += message.len();
         manifest.entries.push(Some(entry));
         messages.push(message);
@@ -256,7 +262,7 @@ impl Chunks {
     }
 }
 
-fn offset(first: Seq, seq: Seq) -> usize {
+pub(super) fn offset(first: Seq, seq: Seq) -> usize {
     (seq.0 - first.0).try_into().unwrap_or(usize::MAX)
 }
 

@@ -10,6 +10,7 @@
 mod chunk;
 mod deduplication;
 mod groups;
+mod inspect;
 mod paging;
 mod receive;
 mod settle;
@@ -25,6 +26,8 @@ use serde::{Deserialize, Serialize};
 use self::chunk::{Chunks, Entry, Place};
 use self::deduplication::Deduplication;
 use self::groups::Groups;
+use self::inspect::Inspections;
+pub(crate) use self::inspect::{Extraction, Inspection};
 pub(crate) use self::paging::Page;
 use self::paging::Paging;
 use self::receive::Receivers;
@@ -52,6 +55,8 @@ pub(crate) struct Context {
     pub cache: Cache,
     /// Dead letters that have left their queue in this batch, and have yet to be placed.
     pub moves: Vec<(ShardId, Effect)>,
+    /// Left by a load for the shard to carry out.
+    pub extraction: Option<Extraction>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -98,6 +103,7 @@ pub(crate) struct Queue {
     /// When each receive that can be repeated was made, and the messages that it returned.
     attempts: HashMap<DeduplicationKey, (Timestamp, Vec<Option<Seq>>), FixedState>,
     receivers: Receivers,
+    inspections: Inspections,
     paging: Paging,
     expiry: Expiry,
 }
@@ -133,6 +139,7 @@ impl Queue {
             deduplication: Deduplication::default(),
             attempts: HashMap::default(),
             receivers: Receivers::default(),
+            inspections: Inspections::default(),
             paging: Paging::default(),
             expiry: Expiry::new(record.stored > 0),
             written: Some(record.clone()),
@@ -166,13 +173,13 @@ impl Queue {
         self.groups.wake(Timestamp::MAX);
     }
 
-    pub fn depth(&self, now: Timestamp) -> Depth {
+    fn depth(&self, oldest: Option<Timestamp>, now: Timestamp) -> Depth {
         let in_flight = self.groups.totals().in_flight as u64;
         let waiting = self.record.stored - in_flight;
         let delay = self.record.settings.delay;
         let first_immature = self.deduplication.first_after(now - delay).filter(|_| !delay.is_zero());
         let immature = first_immature.map_or(0, |first| self.record.next.0 - first.0).min(waiting);
-        Depth { visible: waiting - immature, in_flight, delayed: self.record.delayed + immature }
+        Depth { visible: waiting - immature, in_flight, delayed: self.record.delayed + immature, oldest }
     }
 
     /// Accepts a message. One that must wait is handed back, with its due time, for the lane of delays.
@@ -217,7 +224,7 @@ impl Queue {
         let sorts_now = self.cursor == seq && (chunk < seq || has_room());
         let size = stored.len().try_into().expect("a message is smaller than 4 GiB");
         let entry = Entry { group, size, sent_at, receive_count, first_received_at, lease: None, place: Place::OnDisk };
-        self.chunks.append(seq, entry, stored);
+        self.chunks.append(seq, entry, stored, cx.now);
         if sorts_now {
             self.sort(chunk, seq, &entry, cx);
             self.cursor = self.record.next;
@@ -228,6 +235,7 @@ impl Queue {
     /// Moves a message between lists.
     fn place(&mut self, seq: Seq, to: Place) {
         let entry = self.chunks.set_place(seq, to);
+        self.inspections.note_change(seq);
         if let Place::Hidden { until } = entry.place {
             self.hidden.remove(&(until, seq));
         }
@@ -287,7 +295,8 @@ impl Queue {
             purged_at: Some(cx.now),
             ..self.record
         };
-        *self = Self { written: None, receivers: std::mem::take(&mut self.receivers), ..Self::from_record(record) };
+        let (receivers, inspections) = (std::mem::take(&mut self.receivers), self.inspections.after_purge());
+        *self = Self { written: None, receivers, inspections, ..Self::from_record(record) };
         Ok(keys)
     }
 
@@ -297,6 +306,7 @@ impl Queue {
         cx.cache.remove_queue(self.record.id);
         cx.batch.delete(Kind::Queue.key(self.record.id.0));
         self.receivers.refuse_all(&mut cx.batch);
+        self.inspections.refuse_all(&mut cx.batch);
         keys
     }
 

@@ -29,6 +29,7 @@ pub(crate) enum Page {
     Parked(Vec<(GroupKey, Span)>),
     Expired(Span),
     Sparse,
+    Inspection(Span),
 }
 
 /// The first `max` manifests in `range`.
@@ -157,8 +158,9 @@ impl Queue {
         if self.paging.reading_manifests {
             return;
         }
-        // Receivers go before upkeep, and upkeep before reading for its own sake.
+        // Receivers go first, then whoever else waits for an answer, then upkeep, then reading for its own sake.
         let needed = self.parked_page(&needs.groups, cx).or_else(|| self.tail_page(needs.tail, cx));
+        let needed = needed.or_else(|| self.inspection_page());
         let page = needed.or_else(|| self.upkeep_page(cx)).or_else(|| self.tail_page(self.seeks_quiet_tenants(cx), cx));
         if let Some((page, reads)) = page {
             self.paging.reading_manifests = true;
@@ -226,7 +228,9 @@ impl Queue {
     }
 
     pub fn loaded(&mut self, page: Page, answers: Vec<Records>, cx: &mut Context) -> Result<(), Corrupt> {
-        self.receivers.note_load();
+        if !matches!(page, Page::Inspection(_)) {
+            self.receivers.note_load();
+        }
         let mut answers = answers.into_iter();
         let mut answer = || answers.next().expect("each read has an answer");
         match page {
@@ -248,6 +252,7 @@ impl Queue {
                 self.paging.note_received(usize::MAX);
             }
             Page::Expired(span) => self.expire(&span, answer(), cx)?,
+            Page::Inspection(span) => self.inspected(&span, answer, cx)?,
             Page::Sparse => self.compact(answer(), answer(), cx)?,
         }
         self.paging.reading_manifests = false;

@@ -104,7 +104,7 @@ impl Queue {
     }
 
     /// Nothing is left below `position`, so nothing need look there again.
-    fn skip_to(&mut self, position: Seq) {
+    pub(super) fn skip_to(&mut self, position: Seq) {
         self.cursor = self.cursor.max(position);
         while let Some((_, group)) = self.groups.first_parked().filter(|(from, _)| *from < position) {
             self.groups.update(group, |group| group.unpark_below(position));

@@ -87,6 +87,9 @@ impl Test {
                 96 if self.sim.rng.u8(..4) == 0 => self.purge(),
                 _ => self.check_depth(),
             }
+            if self.sim.rng.u8(..25) == 0 {
+                self.peek_and_extract();
+            }
             while self.sim.rng.bool() && self.sim.step_load(HOME) {}
         }
         self.finish();
@@ -319,6 +322,44 @@ impl Test {
             depth.delayed == delayed || (self.settings.fifo && depth.delayed > delayed),
             "{depth:?}, not {delayed}"
         );
+        let counts = |m: &&Modelled| self.settings.fifo || (m.receives < 3 && !self.is_delayed(m));
+        let mut counted = self.messages.iter().filter(counts);
+        // A message with a delay of its own takes its place when that ends, so it may be behind younger ones.
+        let undelayed = counted.clone().find(|m| self.settings.fifo || m.own_delay.is_zero());
+        let is_first = |m: &Modelled| undelayed.is_none_or(|first| m.sent_at <= first.sent_at);
+        match depth.oldest {
+            Some(oldest) => assert!(counted.any(|m| is_first(m) && m.sent_at == oldest), "{oldest:?} {undelayed:?}"),
+            None => assert_eq!(counted.count(), 0),
+        }
+    }
+
+    fn peek_and_extract(&mut self) {
+        // A delay that ends between two pages would move its message past the reader.
+        if self.messages.iter().any(|message| !self.settings.fifo && !message.own_delay.is_zero()) {
+            self.sim.settle(HOME);
+        }
+        let max = self.sim.rng.choice([3, 40, 1000]).unwrap();
+        let peeked = self.sim.peek(self.queue, max);
+        assert_eq!(peeked.len(), self.messages.len());
+        let (mut chosen, mut is_free) = (Vec::new(), true);
+        for (place, message) in peeked.iter().enumerate() {
+            let index = self.position(Message::decode(&message.stored).unwrap().content.body).unwrap();
+            let modelled = &self.messages[index];
+            assert!(!self.settings.fifo || index == place);
+            assert_eq!((message.receive_count, message.sent_at), (modelled.receives, modelled.sent_at));
+            assert_eq!(matches!(message.standing, Standing::InFlight { .. }), self.is_in_flight(modelled));
+            assert_eq!(matches!(message.standing, Standing::Delayed { .. }), self.is_delayed(modelled));
+            let odds = if self.is_in_flight(modelled) { 100 } else { 6 };
+            if let Some(position) = message.position.filter(|_| self.sim.rng.u8(..odds) == 0) {
+                is_free &= !self.is_in_flight(modelled);
+                chosen.push((position, modelled.body.clone()));
+            }
+        }
+        let positions = chosen.iter().map(|(position, _)| *position).collect();
+        let step = Step { source: Source::Outside, effects: Vec::new() };
+        let reply = self.sim.call(HOME, Command::Extract { queue: self.queue.id, positions, step });
+        assert!(matches!(reply, Reply::Transferred(outcomes) if (outcomes == [Outcome::Applied]) == is_free));
+        self.messages.retain(|message| !is_free || chosen.iter().all(|(_, body)| *body != message.body));
     }
 
     /// All that the model still has can be received, and then nothing is left on disk but counters.

@@ -222,6 +222,37 @@ fn a_message_stays_when_its_dead_letter_queue_has_gone() {
 }
 
 #[test]
+fn the_oldest_message_and_a_peek_cost_a_few_reads_at_any_backlog() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 10, |_| None);
+    sim.advance(seconds(5));
+    fill(&mut sim, queue, 20_000, |_| None);
+    sim.crash(HOME);
+    sim.settle(HOME);
+    sim.records_read = 0;
+    assert_eq!([(); 50].map(|()| sim.depth(queue).oldest), [Some(START); 50]);
+    let peek = Peek { from: Position::default(), before: None, max: 10 };
+    let Reply::Peeked(page) = sim.call(HOME, Command::Peek(queue.id, peek)) else { panic!() };
+    assert!(page.messages.len() == 10 && sim.records_read < 40, "{} reads", sim.records_read);
+    let positions = page.messages.iter().filter_map(|message| message.position).collect();
+    let step = Step { source: Source::Outside, effects: Vec::new() };
+    sim.call(HOME, Command::Extract { queue: queue.id, positions, step });
+    assert_eq!(sim.depth(queue).oldest, Some(START + seconds(5)));
+}
+
+#[test]
+fn a_dead_letter_is_as_old_as_its_arrival() {
+    let (mut sim, queue) = with_queue(false);
+    let dead_letter_queue = sim.create(HOME, 2, settings(false));
+    fill(&mut sim, queue, 1, |_| None);
+    let redrive = Some(Redrive { max_receive_count: 1, dead_letter_queue, source_arn: "source".into(), through: None });
+    sim.receive(queue, receive(1, 5));
+    sim.advance(seconds(5));
+    sim.receive(queue, Receive { redrive, ..receive(1, 5) });
+    assert_eq!(sim.depth(dead_letter_queue).oldest, Some(START + seconds(5)));
+}
+
+#[test]
 fn a_newer_record_is_refused() {
     let error = decode::<u8>(&[2, 0]).unwrap_err().to_string();
     assert_eq!(error, "a stored record has version 2, which this queuebridge cannot read; upgrade it");

@@ -227,6 +227,24 @@ impl Sim {
         }
     }
 
+    /// Every message, read in pages of `max`.
+    pub fn peek(&mut self, queue: QueueAddress, max: usize) -> Vec<Peeked> {
+        let (mut all, mut next, mut delays) = (Vec::new(), Some(Position::default()), None);
+        while let Some(from) = next {
+            let reply = self.call(queue.shard, Command::Peek(queue.id, Peek { from, before: None, max }));
+            let Reply::Peeked(page) = reply else { panic!("{reply:?}") };
+            assert!(page.messages.len() <= max);
+            all.extend(page.messages);
+            (next, delays) = (page.next, page.delays);
+        }
+        if let Some(delays) = delays {
+            let browse = Command::Browse { lane: Lane::Delays, range: TaskKey::ALL, max: usize::MAX, take: false };
+            let Reply::Tasks { tasks, .. } = self.call(queue.shard, browse) else { panic!() };
+            all.extend(tasks.iter().filter_map(|task| delays.message(task).unwrap()));
+        }
+        all
+    }
+
     pub fn create(&mut self, shard: ShardId, id: u64, settings: QueueSettings) -> QueueAddress {
         self.call(shard, Command::Configure(QueueId(id), settings));
         QueueAddress { shard, id: QueueId(id) }
