@@ -27,6 +27,7 @@ use crate::driver::{Committer, Driver, Effects, Unavailable};
 use crate::functions::{Function, Functions};
 use crate::keyring::Keyring;
 use crate::lanes;
+use crate::metrics::{self, Metrics};
 use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts, moves};
 use crate::schedules::{self, Schedules};
@@ -91,6 +92,7 @@ pub struct Engine {
     pub remotes: Remotes,
     pub functions: Functions,
     pub router: Router,
+    pub metrics: Metrics,
     pub(crate) archives: Archives,
     pub drivers: Drivers,
     pub(crate) deliveries: Deliveries,
@@ -127,6 +129,7 @@ impl Engine {
             committers: Mutex::default(),
             tasks: TaskTracker::new(),
             router: Router::default(),
+            metrics: Metrics::new(clock.now()),
             archives: Archives::default(),
             drivers: Drivers::new(&settings.limits),
             deliveries: Deliveries::new(&settings.limits),
@@ -185,6 +188,7 @@ impl Engine {
         self.spawn(async move { _ = moves::forget_orphans(&engine).await });
         self.spawn(undelivered::expire(self.clone()));
         self.spawn(archives::run_retention(self.clone()));
+        self.spawn(metrics::run(self.clone()));
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
     }
@@ -247,7 +251,9 @@ impl Engine {
             self.stopping().run_until_cancelled(self.clock.idle()).await;
             let now = self.clock.now();
             let timers = self.shards.iter().filter_map(|shard| shard.deadline()).chain(self.clock.next_alarm());
-            match timers.filter(|due| *due <= end).min() {
+            let next = timers.filter(|due| *due <= end).min();
+            self.stopping().run_until_cancelled(metrics::close_minute(self, next.unwrap_or(end))).await;
+            match next {
                 _ if self.stopping().is_cancelled() => return,
                 Some(due) => self.clock.raise_to(due),
                 None if now < end => self.clock.raise_to(end),
@@ -266,6 +272,7 @@ impl Engine {
     /// Makes the last commits. Returns the fault that stopped the engine, if one did.
     pub async fn close(&self) -> Result<(), String> {
         self.stopping().cancel();
+        metrics::save_last(self).await;
         self.shards.iter().for_each(|shard| shard.close());
         let committers = std::mem::take(&mut *self.committers.lock());
         _ = tokio::task::spawn_blocking(|| committers.into_iter().try_for_each(JoinHandle::join)).await;

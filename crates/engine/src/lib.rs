@@ -13,6 +13,7 @@ mod engine;
 pub mod functions;
 pub mod keyring;
 mod lanes;
+pub mod metrics;
 pub mod pipes;
 mod policy;
 pub mod queues;

@@ -98,7 +98,7 @@ pub struct QueueSettings {
     pub retention: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Depth {
     pub visible: u64,
     pub in_flight: u64,
@@ -106,6 +106,10 @@ pub struct Depth {
     /// When the message that has been there longest was sent, or arrived as a dead letter. As on AWS, a standard queue
     /// passes over those that it has handed out three times, and those that are still delayed.
     pub oldest: Option<Timestamp>,
+    /// Groups of a FIFO queue that have a message in flight.
+    pub busy_groups: u64,
+    /// Tenants of a standard queue that must wait for the quiet ones.
+    pub noisy_groups: u64,
 }
 
 /// For a duplicate, this describes the first message.

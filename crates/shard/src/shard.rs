@@ -129,6 +129,11 @@ impl Shard {
         self.queues.all.iter().map(|(id, (queue, _))| (*id, queue.settings()))
     }
 
+    /// Those that hold a message, delayed or not.
+    pub fn occupied_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.all.iter().filter(|(_, (queue, _))| queue.is_occupied()).map(|(id, _)| *id)
+    }
+
     /// When to call [`flush`](Self::flush) even if nothing else happens.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.queues.next_timer().into_iter().chain(self.lanes.next_timer()).min()

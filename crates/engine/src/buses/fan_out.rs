@@ -96,7 +96,7 @@ struct FanOut<'a, 'e> {
 impl FanOut<'_, '_> {
     fn serve(&self, audience: &Audience, effects: &mut Effects) -> Result<(), KeyError> {
         let Self { engine, bus_arn, event, .. } = *self;
-        let mut rules = engine.router.matches(bus_arn, event.root());
+        let mut rules = engine.router.matches(engine, bus_arn, event.root(), audience.serials == Audience::ALL.serials);
         rules.retain(|compiled| audience.includes(compiled.rule()));
         let (mut bytes, mut weighed) = (0, 0);
         for compiled in &rules {

@@ -14,6 +14,7 @@ use crate::delivery::Route;
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::keyring::KeyError;
+use crate::metrics::{LazyMeter, Meter, Stat};
 use crate::targets::InvalidTarget;
 
 #[derive(Default)]
@@ -27,16 +28,17 @@ struct BusRules {
     count: usize,
     /// The enabled rules that have a pattern.
     index: Index<CompiledRule>,
+    meter: LazyMeter,
 }
 
 /// A rule that is ready to fire. It is known by its serial number.
 #[derive(Clone)]
-pub(crate) struct CompiledRule(Arc<(Arc<Rule>, Vec<Route>)>);
+pub(crate) struct CompiledRule(Arc<(Arc<Rule>, Vec<Route>, Meter)>);
 
 impl CompiledRule {
     pub fn new(engine: &Engine, rule: &Arc<Rule>) -> Result<Self, InvalidTarget> {
         let routes = rule.targets.iter().map(|target| rule.route(engine, target)).collect::<Result<_, _>>()?;
-        Ok(Self(Arc::new((rule.clone(), routes))))
+        Ok(Self(Arc::new((rule.clone(), routes, engine.metrics.meter(&rule.arn)))))
     }
 
     pub fn rule(&self) -> &Rule {
@@ -45,8 +47,10 @@ impl CompiledRule {
 
     /// Appends what becomes of `event` at each target, or nothing if the rule's key cannot be used.
     pub fn fire(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), KeyError> {
-        let ((rule, routes), start) = (&*self.0, effects.len());
+        let ((rule, routes, meter), start) = (&*self.0, effects.len());
         let key = rule.protection.named_key(engine)?;
+        meter.count(Stat::Matched);
+        meter.add(Stat::Created, routes.len());
         routes.iter().for_each(|route| route.deliver(engine, event, effects));
         if let Some(archive) = rule.archive {
             Log(archive).append(engine, event, effects);
@@ -110,9 +114,16 @@ impl Router {
     }
 
     /// The enabled rules of a bus that match `event`, oldest first. No lock is held while they fire.
-    pub(super) fn matches(&self, bus_arn: &str, event: Value) -> Vec<CompiledRule> {
+    /// The event is counted if it `is_new` on the bus.
+    pub(super) fn matches(&self, engine: &Engine, bus_arn: &str, event: Value, is_new: bool) -> Vec<CompiledRule> {
         let buses = self.buses.read();
-        let matches = buses.get(bus_arn).map(|bus| bus.index.matches(event)).unwrap_or_default();
+        let Some(bus) = buses.get(bus_arn) else {
+            engine.metrics.meter(bus_arn).add(Stat::BusEvents, is_new);
+            return Vec::new();
+        };
+        let (matches, meter) = (bus.index.matches(event), bus.meter.get(&engine.metrics, bus_arn));
+        meter.add(Stat::BusEvents, is_new);
+        meter.add(Stat::BusMatches, is_new && !matches.is_empty());
         let mut rules: Vec<_> = matches.into_iter().cloned().collect();
         rules.sort_unstable_by_key(|compiled| compiled.rule().serial);
         rules

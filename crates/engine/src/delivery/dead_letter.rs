@@ -10,6 +10,7 @@ use super::{bounces, outcome, undelivered};
 use crate::buses::BusArn;
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::metrics::Stat;
 use crate::targets::{CallFailure, Entry, Service, Target};
 
 impl Route {
@@ -19,6 +20,7 @@ impl Route {
     }
 
     pub(super) fn fail(&self, engine: &Engine, mut job: Job, failure: CallFailure, effects: &mut Effects) {
+        self.count_failure(&job, failure.failure.code);
         let service = if job.cause.is_some() { Service::Events } else { self.actor().service };
         match job.progress.fail(failure, service, engine.clock.now(), fastrand::f64()) {
             Next::Wait(due) => job.schedule(engine, &self.destination(&job).config().arn, due, effects),
@@ -34,6 +36,7 @@ impl Route {
         if let Some(cause) = job.cause.take() {
             return undelivered::keep(engine, self, &job, cause, Some(last.failure), effects);
         }
+        self.meter.count(Stat::GivenUp);
         let cause = Cause { last, retries: job.progress.attempts.saturating_sub(1), exhausted };
         let is_reported = !job.parcel.is_withheld && outcome::report_failure(engine, self, &job, &cause, effects);
         match &self.dead_letter_queue {
@@ -50,8 +53,9 @@ impl Route {
                     subject: Job { cause: Some(cause.clone()), ..job.clone() }.encode(),
                 };
                 if let Err(refusal) = queue.stage_or_bounce(engine, &self.dead_letter(&job, &cause), bounce, effects) {
-                    undelivered::keep(engine, self, &job, cause, Some(refusal), effects);
+                    return undelivered::keep(engine, self, &job, cause, Some(refusal), effects);
                 }
+                self.meter.count(Stat::SentToDlq);
             }
         }
     }

@@ -55,6 +55,7 @@ pub(super) fn take_over(
 ) {
     let arn = &route.target.config().arn;
     let Some(function) = engine.function(arn) else { return route.fail(engine, job, error, effects) };
+    route.count_success(engine, &job);
     let own = self::route(engine, &function, arn);
     let parcel = Parcel { text: payload, arrived: engine.clock.now(), ..job.parcel };
     own.fail(engine, Job { request_id: job.request_id, ..own.job(parcel) }, error, effects);

@@ -18,6 +18,7 @@
 mod attempt;
 mod bounces;
 mod budget;
+mod counting;
 mod dead_letter;
 mod invocation;
 mod job;

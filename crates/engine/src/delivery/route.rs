@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use shard::Bounce;
 use uuid::Uuid;
 
-use super::bounces;
 use super::job::{Job, Parcel, member};
 use super::retry::{Progress, RetryPolicy};
+use super::{bounces, counting};
 use crate::buses::{Event, HOPS_MAX, PutError, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::metrics::Meter;
 use crate::schedules::Execution;
 use crate::targets::{Actor, Entry, InvalidTarget, Kind, Service, Target, TargetConfig};
 
@@ -96,6 +97,7 @@ impl Shape {
 pub struct Route {
     pub(super) target: Target,
     pub(super) dead_letter_queue: Option<Target>,
+    pub(super) meter: Meter,
     shape: Shape,
     retry: RetryPolicy,
     stored: Bytes,
@@ -120,6 +122,7 @@ impl Route {
         };
         let dead_letter_queue = dead_letter_arn.map(|arn| Target::new(engine, TargetConfig::new(arn, writer)));
         Ok(Self {
+            meter: counting::meter(engine, &target),
             target: Target::new(engine, target)?,
             dead_letter_queue: dead_letter_queue.transpose()?,
             bounce_context: bounces::route_context(&stored, matches!(shape, Shape::Whole)),
@@ -156,7 +159,7 @@ impl Route {
             }),
             _ => return self.schedule(engine, &self.job(Parcel::of(event)), effects),
         };
-        if let Err(failure) = staged {
+        if let Err(failure) = staged.map(|()| self.count_staged(engine, event.arrived)) {
             self.fail(engine, self.job(Parcel::of(event)), failure.into(), effects);
         }
     }
@@ -167,7 +170,8 @@ impl Route {
             parcel.event().map(|event| self.deliver(engine, &event, effects))
         } else if self.target.is_staged() {
             let bounce = |stored: &Bytes| self.bounce(stored, || parcel.clone());
-            self.target.stage_or_bounce(engine, &self.bare_entry(&parcel, 1), bounce, effects)
+            let staged = self.target.stage_or_bounce(engine, &self.bare_entry(&parcel, 1), bounce, effects);
+            staged.map(|()| self.count_staged(engine, parcel.arrived))
         } else {
             return self.schedule(engine, &self.job(parcel), effects);
         };

@@ -106,6 +106,11 @@ impl Driver {
         self.state.lock().shard.as_ref()?.deadline()
     }
 
+    /// The queues that hold messages. `None` unless the shard is loaded on this node.
+    pub(crate) fn occupied_queues(&self) -> Option<Vec<QueueId>> {
+        Some(self.state.lock().shard.as_ref()?.occupied_queues().collect())
+    }
+
     /// Makes the committer look at the time again.
     pub(crate) fn nudge(&self) {
         self.wake(self.state.lock());

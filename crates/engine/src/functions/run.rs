@@ -1,6 +1,7 @@
 //! Calls a function, starting what serves it on first use.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
@@ -12,6 +13,7 @@ use tokio::sync::OnceCell;
 use super::Function;
 use crate::access::FunctionRole;
 use crate::engine::Engine;
+use crate::metrics::Stat;
 
 pub const UPLOADS_ARE_OFF: &str = "Uploaded code would run as the server's own user, so it is switched off. Set \
     allow_function_uploads = true in the server's config file, or define the function there.";
@@ -39,7 +41,7 @@ impl Function {
     /// Calls the function once. Retries, and the caller's permission, are the caller's concern.
     pub async fn invoke(&self, engine: &Arc<Engine>, event: Bytes, context: Context) -> Result<Response, NotReached> {
         let reason = match self.warm.server.get_or_try_init(|| Box::pin(self.start(engine))).await {
-            Ok(server) => return server.invoke(event, context).await,
+            Ok(server) => return self.counted(engine, server.invoke(event, context)).await,
             Err(NotStarted::Failed(reason)) => reason,
             Err(NotStarted::Replaced) => match engine.function(&self.arn) {
                 Some(newer) if newer.launch.zip != self.launch.zip => {
@@ -50,6 +52,23 @@ impl Function {
         };
         let message = format!("Cannot run function {}: {reason}", self.function_name());
         Err(NotReached::Unavailable(Failure::transient(ErrorCode::InternalError, message)))
+    }
+
+    async fn counted(
+        &self,
+        engine: &Engine,
+        call: impl Future<Output = Result<Response, NotReached>>,
+    ) -> Result<Response, NotReached> {
+        let (meter, started) = (engine.metrics.meter(&self.arn), Instant::now());
+        let _running = meter.start_running();
+        let result = call.await;
+        if matches!(result, Err(NotReached::Throttled(_))) {
+            meter.count(Stat::CallsThrottled);
+        } else {
+            meter.time(Stat::Calls, started.elapsed());
+            meter.add(Stat::CallErrors, !result.as_ref().is_ok_and(|response| !response.failed));
+        }
+        result
     }
 
     async fn start(&self, engine: &Arc<Engine>) -> Result<function::Function, NotStarted> {

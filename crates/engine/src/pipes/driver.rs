@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::batch::Batcher;
 use super::budget::Account;
+use super::counting::Meters;
 use super::execution;
 use super::intake::{Arrival, Intake};
 use super::plan::Plan;
@@ -28,6 +29,7 @@ pub(super) struct Flow {
     pub source: Source,
     pub account: Arc<Account>,
     pub health: Arc<Health>,
+    pub meters: Meters,
     pub stop: CancellationToken,
     /// Work that the driver waits for only at its end.
     pub behind: TaskTracker,
@@ -61,7 +63,8 @@ impl Flow {
 pub(super) async fn run(engine: Arc<Engine>, plan: Plan, health: Arc<Health>, stop: CancellationToken) {
     let source = Source::open(&engine, &plan.source.arn);
     let account = engine.drivers.budget.open_account();
-    let flow = Arc::new(Flow { engine, plan, source, account, health, stop, behind: TaskTracker::new() });
+    let meters = Meters::new(&engine, &plan);
+    let flow = Arc::new(Flow { engine, plan, source, account, health, meters, stop, behind: TaskTracker::new() });
     if flow.plan.shows_batches() || !flow.source.is_local() {
         run_batches(&flow).await
     } else {

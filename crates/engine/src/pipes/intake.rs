@@ -9,6 +9,7 @@ use super::record::Record;
 use super::runners::Concern;
 use super::source::{Ask, Claimed, Fate, Outage, check_reader};
 use crate::access::Admission;
+use crate::metrics::Stat;
 use crate::targets::Entry;
 
 /// A template can multiply a message's size. Once one receive has become this much, the rest of it goes back to a local
@@ -141,6 +142,9 @@ impl Arrival {
             item.charge.grow(item.payload_bytes());
             items.push(item);
         }
+        let filtered = others.iter().filter(|(_, fate)| matches!(fate, Fate::Done(_))).count();
+        flow.meters.own.add(Stat::Polled, items.len() + filtered);
+        flow.meters.own.add(Stat::Filtered, filtered);
         flow.settle_behind(others, now, self.charge);
         items
     }

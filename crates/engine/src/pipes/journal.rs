@@ -4,6 +4,7 @@ use outbound::failure::Failure;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::counting::Stopwatch;
 use super::driver::Flow;
 use crate::targets::Target;
 
@@ -115,11 +116,12 @@ pub(super) struct Journal<'a> {
     flow: &'a Flow,
     execution_id: Uuid,
     records: Vec<String>,
+    stopwatch: Stopwatch,
 }
 
 impl<'a> Journal<'a> {
     pub fn new(flow: &'a Flow) -> Self {
-        Self { flow, execution_id: Uuid::new_v4(), records: Vec::new() }
+        Self { flow, execution_id: Uuid::new_v4(), records: Vec::new(), stopwatch: Stopwatch::start(flow) }
     }
 
     pub fn note(&mut self, part: Part, step: Step) {
@@ -128,6 +130,7 @@ impl<'a> Journal<'a> {
 
     /// `fault` is shown only by a step that is a failure, and `data` is called only if it is to be shown.
     pub fn write(&mut self, part: Part, step: Step, fault: Option<&Fault>, data: impl FnOnce() -> Data) {
+        self.stopwatch.note(self.flow, part, step);
         let (Flow { engine, plan, .. }, level) = (self.flow, step.level(part));
         let Some(logging) = plan.logging.as_ref().filter(|logging| level <= logging.level) else { return };
         let mut record = json!({

@@ -6,6 +6,7 @@
 
 mod batch;
 mod budget;
+mod counting;
 mod driver;
 mod execution;
 mod intake;

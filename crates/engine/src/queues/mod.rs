@@ -27,6 +27,7 @@ pub use self::url::QueueUrl;
 use crate::catalog::Definition;
 use crate::engine::Engine;
 use crate::keyring::{Key, KeyError, dead_letters};
+use crate::metrics::{LazyMeter, Meter};
 use crate::policy::PolicyDocument;
 use crate::settings::Limits;
 
@@ -59,6 +60,8 @@ pub struct Queue {
     /// Held by whoever reads and then changes the queue's move tasks. Every version of the definition shares it.
     #[serde(skip)]
     pub moves: Arc<tokio::sync::Mutex<()>>,
+    #[serde(skip)]
+    pub meter: LazyMeter,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +168,10 @@ impl Queue {
     /// Fails if it has a key that cannot be used.
     pub(crate) fn key(&self, engine: &Engine) -> Result<Option<Arc<Key>>, KeyError> {
         self.key_name().map(|name| engine.keyring.key(name)).transpose()
+    }
+
+    pub fn meter(&self, engine: &Engine) -> &Meter {
+        self.meter.get(&engine.metrics, &self.arn)
     }
 
     pub fn visibility_timeout(&self) -> Duration {

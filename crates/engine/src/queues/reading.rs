@@ -7,6 +7,7 @@ use wire::Error;
 
 use super::Queue;
 use crate::engine::Engine;
+use crate::metrics::Stat;
 
 impl Queue {
     /// A message that cannot be decrypted goes back with those after it, as if they had not been received. It is an
@@ -23,6 +24,8 @@ impl Queue {
                 return Err(error.into());
             }
         }
+        self.meter(engine).add(Stat::Received, received.len());
+        self.meter(engine).add(Stat::EmptyReceives, received.is_empty());
         Ok(received)
     }
 }

@@ -35,6 +35,7 @@ pub async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
         attributes: Attributes::new(false, &engine.settings.limits),
         tags: Default::default(),
         moves: Arc::default(),
+        meter: Default::default(),
     });
     edit.commit().await.unwrap();
     queue

@@ -13,6 +13,7 @@ use crate::buses::{self, Event, PutError, Sender};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::functions::Function;
+use crate::metrics::Stat;
 use crate::queues::{Draft, Queue};
 
 impl Target {
@@ -63,11 +64,12 @@ impl Target {
             trace_header: entry.trace_header,
             delay: None,
         };
-        let message = queue.prepare(engine, draft, engine.clock.now());
+        let (size, message) = (draft.size(), queue.prepare(engine, draft, engine.clock.now()));
         // A key that cannot be used has codes of its own.
         let message = message
             .map_err(|error| queue.key(engine).map_or_else(Failure::from, |_| invalid(error.message())))?
             .message;
+        queue.meter(engine).observe(Stat::Sent, size as u64);
         let fallback = Fallback::Report(bounce(&message.stored));
         effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
         Ok(())

@@ -70,7 +70,8 @@ impl Group {
     }
 
     fn totals(&self) -> Totals {
-        Totals { ready: self.ready.len(), in_flight: self.in_flight.len(), ranges: self.parked.len() }
+        let in_flight = self.in_flight.len();
+        Totals { ready: self.ready.len(), in_flight, ranges: self.parked.len(), busy: in_flight.min(1) }
     }
 
     fn parked_from(&self) -> Option<Seq> {
@@ -83,6 +84,8 @@ pub(super) struct Totals {
     pub ready: usize,
     pub in_flight: usize,
     pub ranges: usize,
+    /// Groups with a message in flight.
+    pub busy: usize,
 }
 
 impl Totals {
@@ -113,6 +116,12 @@ impl Groups {
 
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    /// Tenants that have messages waiting, and take their turn after the quiet ones.
+    pub fn noisy(&self) -> usize {
+        let behind = self.line.keys().rev().take_while(|turn| turn.noise > 0);
+        behind.filter(|turn| self.totals.is_noisy(turn.noise)).count()
     }
 
     pub fn get(&self, key: GroupKey) -> Option<&Group> {
@@ -165,6 +174,7 @@ impl Groups {
         self.totals.ready = self.totals.ready + after.ready - before.ready;
         self.totals.in_flight = self.totals.in_flight + after.in_flight - before.in_flight;
         self.totals.ranges = self.totals.ranges + after.ranges - before.ranges;
+        self.totals.busy = self.totals.busy + after.busy - before.busy;
         if group.parked_from() != was_parked_from {
             was_parked_from.map(|from| self.by_parked_from.remove(&(from, key)));
             self.by_parked_from.extend(group.parked_from().map(|from| (from, key)));

@@ -159,6 +159,10 @@ impl Queue {
         self.record.stored == 0
     }
 
+    pub fn is_occupied(&self) -> bool {
+        self.record.stored + self.record.delayed > 0
+    }
+
     fn fifo(&self) -> bool {
         self.record.settings.fifo
     }
@@ -179,7 +183,9 @@ impl Queue {
         let delay = self.record.settings.delay;
         let first_immature = self.deduplication.first_after(now - delay).filter(|_| !delay.is_zero());
         let immature = first_immature.map_or(0, |first| self.record.next.0 - first.0).min(waiting);
-        Depth { visible: waiting - immature, in_flight, delayed: self.record.delayed + immature, oldest }
+        let busy_groups = if self.fifo() { self.groups.totals().busy as u64 } else { 0 };
+        let (delayed, noisy_groups) = (self.record.delayed + immature, self.groups.noisy() as u64);
+        Depth { visible: waiting - immature, in_flight, delayed, oldest, busy_groups, noisy_groups }
     }
 
     /// Accepts a message. One that must wait is handed back, with its due time, for the lane of delays.

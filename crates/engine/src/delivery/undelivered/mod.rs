@@ -21,6 +21,7 @@ use crate::buses::{Event, PutError, fan_out};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
 use crate::keyring::KeyError;
+use crate::metrics::Stat;
 use crate::targets::{Deed, Kind, Target};
 
 /// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
@@ -55,6 +56,8 @@ pub(super) fn keep(
         let dead_letter = dead_letter.unwrap_or_default();
         tracing::warn!("an event of {source} did not reach {target:?}: {why}{dead_letter} {REDRIVE_HINT}");
     }
+    route.meter.add(Stat::RefusedByDlq, refusal.is_some());
+    route.meter.count(Stat::Undelivered);
     add(engine, &Record::Failed { route: job.route, parcel: job.parcel.clone(), cause, refusal }, effects);
 }
 

@@ -72,6 +72,10 @@ impl Fates {
         self.done
     }
 
+    pub fn failed(&self) -> usize {
+        self.all.iter().filter(|(_, fate)| matches!(fate, Fate::Failed)).count()
+    }
+
     /// Keeps the messages that were sent after one of their group that failed.
     pub fn keep_order(&mut self) {
         for position in 0..self.all.len() {

@@ -20,6 +20,7 @@ use super::plan::{Dialect, PAYLOAD_BYTES_MAX, Stage};
 use super::record::Record;
 use super::runners::Concern;
 use super::source::Claimed;
+use crate::metrics::Stat;
 use crate::targets::Entry;
 
 /// The longest execution of a pipe (AWS). A mapping has its function's time limit.
@@ -55,6 +56,7 @@ struct Execution<'a> {
 /// Returns whether the driver should slow down. A local move returns at once, with its commit under way.
 pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
     let flushed_at = flow.engine.clock.now();
+    flow.meters.own.observe(Stat::ExecutionSize, items.iter().map(Item::payload_bytes).sum::<usize>() as u64);
     let fates = Fates::new(items.iter().map(|item| item.group));
     let (messages, (pieces, charges)): (Vec<_>, (Vec<_>, Vec<_>)) = (items.into_iter().enumerate())
         .map(|(position, item)| (item.claimed, (Piece { origin: Some(position), entry: item.entry }, item.charge)))
@@ -69,6 +71,8 @@ pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
     };
     let should_slow = execution.conclude(is_in_time);
     let Execution { fates, journal, .. } = execution;
+    flow.meters.own.add(Stat::MessagesDone, fates.done());
+    flow.meters.own.add(Stat::MessagesFailed, fates.failed());
     let (records, fates) = (journal.into_records(), messages.into_iter().zip(fates.finish()).collect());
     let (settled, shared) = (flow.source.settle(&flow.engine, fates, flushed_at), flow.clone());
     flow.behind.spawn(async move {

@@ -9,6 +9,7 @@ use super::{Ask, Claimed, Fate, Outage};
 use crate::driver::{CallError, RECONNECT_PAUSE, Settlement, Unavailable};
 use crate::engine::Engine;
 use crate::keyring::KeyError;
+use crate::metrics::Stat;
 use crate::queues::Queue;
 
 /// Any long time will do: the receive is simply made again.
@@ -51,6 +52,7 @@ pub(super) async fn receive(
     match held {
         Ok(held) => {
             let held = engine.keyring.open_held(held).map_err(locked)?;
+            queue.meter(engine).add(Stat::Received, held.len());
             Ok(held.into_iter().map(|held| Claimed::Local(held, Arc::clone(&queue))).collect())
         }
         Err(CallError::Refused(Refusal::OverLimit)) => Ok(Vec::new()),
@@ -79,6 +81,7 @@ pub(super) fn settle(
     // Messages of a queue that has since been deleted went with it.
     let current = engine.catalog.get::<Queue>(arn)?;
     let visible_at = flushed_at + current.visibility_timeout();
+    current.meter(engine).add(Stat::Deleted, fates.iter().filter(|(_, fate)| matches!(fate, Fate::Done(_))).count());
     let settlements = fates.into_iter().filter_map(|(claimed, fate)| match claimed {
         Claimed::Local(held, queue) if queue.address == current.address => Some(match fate {
             Fate::Done(effects) => held.settle(Verdict::Delete, effects),

@@ -1,7 +1,10 @@
 //! Operations that take an event.
 
+use std::time::Instant;
+
 use engine::buses::{self, ENTRIES_BYTES_LIMIT, Entry, EntryError, PutError, Sender};
 use engine::delivery::undelivered;
+use engine::metrics::{Stat, account_arn};
 use engine::{Effects, Engine};
 use pattern::{Document, Pattern};
 use wire::Error;
@@ -20,12 +23,24 @@ const ENVELOPE_FIELDS: [&str; 6] = ["id", "account", "source", "time", "region",
 /// For an entry that could be stored only in clear (ours: AWS lists none).
 const KEY_ERROR_CODE: &str = "KmsNotFound";
 
-/// What follows from all the entries is one commit.
 pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Result<PutEventsResponse, Error> {
+    let (started, size) = (Instant::now(), request.entries.iter().map(|given| entry(caller, given).size()).sum());
+    let response = put_all(caller, &request, size).await;
+    let meter = caller.engine.metrics.meter(&account_arn("events", caller.region, caller.account));
+    let failed = response.as_ref().map(|response| response.failed_entry_count.unwrap_or(0) as usize);
+    meter.time(if response.is_ok() { Stat::PutsAnswered } else { Stat::PutsRefused }, started.elapsed());
+    meter.observe(Stat::PutSize, size as u64);
+    meter.add(Stat::PutEntries, request.entries.len());
+    meter.add(Stat::PutEntriesFailed, failed.unwrap_or(request.entries.len()));
+    response
+}
+
+/// What follows from all the entries is one commit.
+async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -> Result<PutEventsResponse, Error> {
     if request.endpoint_id.is_some() {
         return Err(scope::invalid("EndpointId", "queuebridge does not support global endpoints."));
     }
-    if request.entries.iter().map(|given| entry(caller, given).size()).sum::<usize>() >= ENTRIES_BYTES_LIMIT {
+    if size >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
     let sender = Sender::Client(caller.identity, caller.context);

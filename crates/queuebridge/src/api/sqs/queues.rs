@@ -55,6 +55,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateQueueRequest) -> Result<
         attributes: Attributes::new(fifo, &engine.settings.limits),
         tags,
         moves: Default::default(),
+        meter: Default::default(),
     };
     let queue = edit.put(attributes::changed(caller, &blank, &given)?);
     edit.commit().await?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use engine::metrics::Stat;
 use engine::queues::{
     Draft, MESSAGE_BYTES_MAX, Prepared, Queue, WRONG_QUEUE_TYPE, attributes_md5, check_attribute, delivered_value, hex,
     invalid_value, sequence_number,
@@ -78,14 +79,21 @@ async fn send_all(
         // Only now, because SDKs compare the answer's digest with the attributes as they sent them.
         let values: Vec<_> = draft.attributes.iter().map(delivered_value).collect();
         let attributes = draft.attributes.iter().zip(&values).map(|(one, value)| Attribute { value, ..*one }).collect();
+        let size = draft.size() as u64;
         let Prepared { message, id, body_md5 } = queue.prepare(caller.engine, Draft { attributes, ..draft }, now)?;
         let key = message.deduplication;
         messages.push(message);
-        Ok((id, key, Accepted { md5_of_message_body: hex(&body_md5), ..accepted }))
+        Ok((id, key, size, Accepted { md5_of_message_body: hex(&body_md5), ..accepted }))
     };
     let prepared = drafts.into_iter().map(|draft| draft.and_then(&mut prepare)).collect();
     let sent = caller.engine.shard(queue.address.shard).send(queue.address.id, messages).await?;
-    Ok(batch::merge(prepared, sent, |(id, key, accepted), sent: Sent| {
+    let meter = queue.meter(caller.engine);
+    Ok(batch::merge(prepared, sent, |(id, key, size, accepted), sent: Sent| {
+        if sent.duplicate {
+            meter.count(Stat::Deduplicated)
+        } else {
+            meter.observe(Stat::Sent, size)
+        };
         let id = key.filter(|_| sent.duplicate).map_or(id, |key| queue.original_id(key, sent));
         let sequence_number = queue.attributes.fifo.then(|| sequence_number(sent.seq));
         Ok(Accepted { message_id: id.to_string(), sequence_number, ..accepted })

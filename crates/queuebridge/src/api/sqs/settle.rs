@@ -1,5 +1,6 @@
 //! What a receipt handle is good for: DeleteMessage, ChangeMessageVisibility and their batch forms.
 
+use engine::metrics::Stat;
 use engine::queues::{Queue, invalid_value};
 use shard::{Receipt, ReceiptError};
 use wire::Error;
@@ -35,6 +36,7 @@ async fn delete_all(caller: &Caller<'_>, queue: &Queue, handles: &[&str]) -> Res
     let checked: Results<_> = handles.iter().map(|handle| Ok((*handle, receipt(caller, queue, handle)?))).collect();
     let receipts = checked.iter().flatten().map(|(_, receipt)| *receipt).collect();
     let answers = caller.engine.shard(queue.address.shard).delete(queue.address.id, receipts).await?;
+    queue.meter(caller.engine).add(Stat::Deleted, answers.iter().flatten().count());
     Ok(batch::merge(checked, answers, word))
 }
 
