@@ -60,6 +60,9 @@ VALUES = {
     "Arn": ELSEWHERE,
 }
 CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}, "/encrypted/decrypt": "{}", "/encrypted/redrive": "q"}
+OWNED = {"queue": arn("sqs", NAME)}
+CONTROL_BODIES |= dict.fromkeys(["/causes", "/peek", "/redrive/list", "/redrive/start"], OWNED)
+CONTROL_BODIES |= {"/messages/delete": OWNED | {"handles": []}, "/redrive/cancel": OWNED | {"id": VALUES["UUID"]}}
 
 
 def example(service, name, shape):

@@ -1,6 +1,10 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
 pub mod encrypted;
+pub mod messages;
+pub mod operator;
+pub mod redrive;
+pub mod status;
 pub mod undelivered;
 
 use std::sync::Arc;
@@ -43,11 +47,19 @@ enum Needs {
 /// Every route with its action. Each is a POST.
 fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)> {
     let list = Needs::Policy("undelivered");
+    let queues = Needs::Policy("queues");
     vec![
+        ("/causes", "queuebridge:PeekMessages", queues, post(messages::causes)),
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
         ("/encrypted/decrypt", "queuebridge:DecryptEvent", Needs::Administrator, post(encrypted::decrypt)),
         ("/encrypted/redrive", "queuebridge:RedriveEncrypted", Needs::Administrator, post(encrypted::redrive)),
+        ("/messages/delete", "queuebridge:DeleteMessages", queues, post(messages::delete)),
         ("/operations", "queuebridge:ListOperations", Needs::Policy("operations"), post(list_operations)),
+        ("/peek", "queuebridge:PeekMessages", queues, post(messages::peek)),
+        ("/redrive/cancel", "queuebridge:Redrive", queues, post(redrive::cancel)),
+        ("/redrive/list", "queuebridge:Redrive", queues, post(redrive::list)),
+        ("/redrive/start", "queuebridge:Redrive", queues, post(redrive::start)),
+        ("/status", "queuebridge:GetStatus", Needs::Policy("status"), post(status::status)),
         ("/undelivered/list", "queuebridge:ListUndelivered", list, post(undelivered::list)),
         ("/undelivered/redrive", "queuebridge:RedriveUndelivered", list, post(undelivered::redrive)),
         ("/undelivered/totals", "queuebridge:ListUndelivered", list, post(undelivered::totals)),

@@ -22,11 +22,5 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.map_or_else(
-        |error| {
-            eprintln!("queuebridge: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.map_or_else(cli::report, |()| ExitCode::SUCCESS)
 }

@@ -24,7 +24,7 @@ pub use batch::{Batch, Key, Load, Output, Purpose, Read, Records};
 pub use command::*;
 pub use ids::{QueueAddress, QueueId, RequestId, Seq, ShardId};
 pub use limits::Limits;
-pub use message::{Attribute, Content, DeduplicationKey, Envelope, GroupKey, Message, NewMessage};
+pub use message::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, GroupKey, Message, NewMessage};
 pub use peek::{Delays, Peek, PeekPage, Peeked, Position, Standing};
 pub use record::{Corrupt, FORMAT_VERSION, decode, decode_prefix, encode};
 pub use shard::Shard;

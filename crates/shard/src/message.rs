@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::command::Received;
+use crate::peek::Peeked;
 use crate::record::{self, Corrupt};
 use crate::time::Timestamp;
 
@@ -26,8 +27,20 @@ pub struct Envelope<'a> {
     pub trace_header: Option<&'a str>,
     /// The ARN of the queue that gave the message up.
     pub dead_letter_source: Option<&'a str>,
+    #[serde(borrow)]
+    pub given_up: Option<GivenUp<'a>>,
     /// The key that encrypts the content.
     pub key_id: Option<&'a str>,
+}
+
+/// Marks the dead letter of a delivery, with what a redrive needs and AWS's attributes leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GivenUp<'a> {
+    /// Within its rule.
+    pub target_id: &'a str,
+    pub hops: u8,
+    /// The body holds the event, sealed.
+    pub is_withheld: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,6 +120,13 @@ impl NewMessage {
             first_received_at: (receive_count > 0).then_some(received.first_received_at),
             ..Self::encoded(received.stored.clone(), envelope, received.sent_at)
         }
+    }
+
+    /// The same for a message that was only peeked at.
+    pub fn as_peeked(peeked: &Peeked, envelope: &Envelope) -> Self {
+        let Peeked { sent_at, receive_count, first_received_at, .. } = *peeked;
+        let message = Self::encoded(peeked.stored.clone(), envelope, sent_at);
+        Self { delay: Some(Duration::ZERO), receive_count, first_received_at, ..message }
     }
 
     fn encoded(stored: Bytes, envelope: &Envelope, sent_at: Timestamp) -> Self {

@@ -84,8 +84,8 @@ pub enum Fallback {
     Report(Bounce),
     /// It is on its way back already. If that queue has gone too, it went with its messages.
     Returned,
-    /// Put this, the message that it was made from, back in its queue.
-    Restore(QueueAddress, Box<NewMessage>),
+    /// Put this, the message that it was made from, back in its queue, and make the effect happen on that shard.
+    Restore(QueueAddress, Box<(NewMessage, Effect)>),
 }
 
 /// Both parts are the sender's own.
@@ -179,7 +179,11 @@ impl Shard {
                 let message = NewMessage { deduplication: None, ..message };
                 self.route(source.shard, Effect::Enqueue { queue: source.id, message, fallback: Fallback::Returned });
             }
-            Fallback::Restore(source, original) => self.bounce(*original, Fallback::Return(source)),
+            Fallback::Restore(source, restored) => {
+                let (original, notice) = *restored;
+                self.bounce(original, Fallback::Return(source));
+                self.route(source.shard, notice);
+            }
             Fallback::Report(bounce) => self.schedule(Lane::Bounces, self.cx.now, None, record::encode(&bounce)),
             Fallback::Returned => {}
         }

@@ -1,9 +1,9 @@
 //! What follows a failed attempt: a retry, a dead letter, or a place in the undelivered list.
 
 use outbound::failure::{ErrorCode, Failure};
-use shard::Bounce;
+use shard::{Bounce, GivenUp};
 
-use super::job::{Cause, Job};
+use super::job::{Cause, Job, Parcel};
 use super::retry::{Exhausted, Next, Progress, RetryPolicy};
 use super::route::Route;
 use super::{bounces, outcome, undelivered};
@@ -61,9 +61,12 @@ impl Route {
     }
 
     /// The body is the event as it arrived, whatever the target was to be given. A schedule has a form of its own.
-    pub(super) fn dead_letter<'a>(&self, job: &Job<'a>, cause: &Cause) -> Entry<'a> {
+    pub(super) fn dead_letter<'a>(&'a self, job: &Job<'a>, cause: &Cause) -> Entry<'a> {
+        let Parcel { text, hops, trace_header, is_withheld, .. } = job.parcel;
+        let given_up = Some(GivenUp { target_id: &self.id, hops, is_withheld });
         if let Some(execution) = self.execution() {
-            return execution.dead_letter(&self.target, job.parcel.text, &cause.last, cause.retries, cause.exhausted);
+            let letter = execution.dead_letter(&self.target, text, &cause.last, cause.retries, cause.exhausted);
+            return Entry { given_up, ..letter };
         }
         let Failure { code, message, .. } = &cause.last.failure;
         let attributes = match self.actor().service {
@@ -94,6 +97,6 @@ impl Route {
                 vec![("ErrorCode", status.to_string()), ("ErrorMessage", message), ("RequestID", request_id)]
             }
         };
-        Entry { payload: job.parcel.text.into(), attributes, trace_header: job.parcel.trace_header, ..Entry::default() }
+        Entry { payload: text.into(), attributes, given_up, trace_header, ..Entry::default() }
     }
 }

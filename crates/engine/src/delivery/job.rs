@@ -10,12 +10,21 @@ use uuid::Uuid;
 
 use super::retry::{Exhausted, Progress};
 use crate::buses::Event;
-use crate::driver::Effects;
+use crate::driver::{Effects, Unavailable};
 use crate::engine::Engine;
 use crate::targets::CallFailure;
 
 /// Lanes of this kind are named by their target's ARN.
 pub(crate) const LANE_KIND: &str = "delivery";
+
+fn lane(target_arn: &str) -> Lane {
+    Lane::Work { kind: LANE_KIND.into(), name: target_arn.into() }
+}
+
+/// The deliveries to a target that are under way or wait for a retry.
+pub async fn waiting_for(engine: &Engine, target_arn: &str) -> Result<u64, Unavailable> {
+    Ok(engine.shard(engine.shard_for(target_arn)).measure_lane(lane(target_arn)).await?.tasks)
+}
 
 /// What is being delivered: an event's envelope, or a payload with none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,7 +106,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn schedule(&self, engine: &Engine, arn: &str, due: Timestamp, effects: &mut Effects) {
-        let lane = Lane::Work { kind: LANE_KIND.into(), name: arn.into() };
+        let lane = lane(arn);
         effects.push((engine.shard_for(arn), Effect::Schedule { lane, due, id: None, payload: self.encode() }));
     }
 }

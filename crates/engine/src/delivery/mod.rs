@@ -40,7 +40,7 @@ use shard::Timestamp;
 pub(crate) use self::bounces::{message_context as bounce_context, run as run_bounces};
 use self::budget::Budget;
 pub(crate) use self::job::LANE_KIND;
-pub use self::job::Parcel;
+pub use self::job::{Parcel, waiting_for};
 pub use self::retry::{Exhausted, RetryPolicy};
 pub use self::route::{Input, Route, RouteConfig};
 pub(crate) use self::runner::{run, set_aside, withhold};

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::job::{Job, Parcel, member};
 use super::retry::{Progress, RetryPolicy};
-use super::{bounces, counting};
+use super::{bounces, counting, undelivered};
 use crate::buses::{Event, HOPS_MAX, PutError, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
@@ -95,6 +95,7 @@ impl Shape {
 
 #[derive(Debug)]
 pub struct Route {
+    pub(super) id: String,
     pub(super) target: Target,
     pub(super) dead_letter_queue: Option<Target>,
     pub(super) meter: Meter,
@@ -126,6 +127,7 @@ impl Route {
             target: Target::new(engine, target)?,
             dead_letter_queue: dead_letter_queue.transpose()?,
             bounce_context: bounces::route_context(&stored, matches!(shape, Shape::Whole)),
+            id,
             shape,
             retry,
             stored,
@@ -151,37 +153,58 @@ impl Route {
 
     /// Appends what becomes of an event that the rule matched.
     pub fn deliver(&self, engine: &Engine, event: &Event, effects: &mut Effects) {
+        if let Err(failure) = self.try_deliver(engine, event, effects) {
+            self.fail(engine, self.job(Parcel::of(event)), failure.into(), effects);
+        }
+    }
+
+    fn try_deliver(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), Failure> {
         let staged = match self.target.kind() {
             Kind::Bus if self.target.is_staged() => self.target.forward(engine, event, effects),
             Kind::Queue if self.target.is_staged() => self.entry(event).and_then(|entry| {
                 let bounce = |stored: &Bytes| self.bounce(stored, || Parcel::of(event));
                 self.target.stage_or_bounce(engine, &entry, bounce, effects)
             }),
-            _ => return self.schedule(engine, &self.job(Parcel::of(event)), effects),
+            _ => {
+                self.schedule(engine, &self.job(Parcel::of(event)), effects);
+                return Ok(());
+            }
         };
-        if let Err(failure) = staged.map(|()| self.count_staged(engine, event.arrived)) {
-            self.fail(engine, self.job(Parcel::of(event)), failure.into(), effects);
-        }
+        staged.map(|()| self.count_staged(engine, event.arrived))
     }
 
     /// Like [`deliver`](Self::deliver), from text. A rule's route reads it as an envelope. Any other sends it as it is.
     pub fn send(&self, engine: &Engine, parcel: Parcel, effects: &mut Effects) {
-        let sent = if self.actor().service == Service::Events {
-            parcel.event().map(|event| self.deliver(engine, &event, effects))
+        if self.actor().service == Service::Events
+            && let Ok(event) = parcel.event()
+        {
+            self.deliver(engine, &event, effects);
+        } else if let Err(failure) = self.try_send(engine, parcel.clone(), effects) {
+            self.fail(engine, self.job(parcel), failure.into(), effects);
+        }
+    }
+
+    /// Like [`send`](Self::send), but what is refused at once adds no effect.
+    pub(crate) fn try_send(&self, engine: &Engine, parcel: Parcel, effects: &mut Effects) -> Result<(), Failure> {
+        if self.actor().service == Service::Events {
+            self.try_deliver(engine, &parcel.event()?, effects)
         } else if self.target.is_staged() {
             let bounce = |stored: &Bytes| self.bounce(stored, || parcel.clone());
             let staged = self.target.stage_or_bounce(engine, &self.bare_entry(&parcel, 1), bounce, effects);
             staged.map(|()| self.count_staged(engine, parcel.arrived))
         } else {
-            return self.schedule(engine, &self.job(parcel), effects);
-        };
-        if let Err(failure) = sent {
-            self.fail(engine, self.job(parcel), failure.into(), effects);
+            self.schedule(engine, &self.job(parcel), effects);
+            Ok(())
         }
     }
 
+    /// A failure's code with its remedy. Its message is left out, since that may quote the event.
+    pub(crate) fn advice(&self, failure: &Failure) -> String {
+        format!("{}: {}", failure.code, undelivered::remedy(&self.target, failure))
+    }
+
     /// A redrive takes the rule's present settings, which may have got a key since the event failed.
-    pub(super) fn seal_as_its_rule(&self, engine: &Engine, effects: &mut Effects) {
+    pub(crate) fn seal_as_its_rule(&self, engine: &Engine, effects: &mut Effects) {
         let key = Rule::by_arn(engine, &self.actor().source_arn)
             .and_then(|rule| engine.keyring.data_key(rule.protection.key.as_ref()?).ok());
         key.inspect(|key| key.seal_effects(effects));
@@ -211,7 +234,7 @@ impl Route {
         let event = job.parcel.event()?;
         let Entry { payload, parameters, .. } = self.entry(&event)?;
         let (payload, trace_header) = (payload.into_owned().into(), job.parcel.trace_header);
-        Ok(Entry { payload, parameters, attributes: Vec::new(), trace_header, request_id })
+        Ok(Entry { payload, parameters, trace_header, request_id, ..Entry::default() })
     }
 
     fn bare_entry<'a>(&self, parcel: &Parcel<'a>, attempt: u32) -> Entry<'a> {

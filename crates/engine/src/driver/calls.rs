@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use shard::{
-    Command, Depth, Hide, Lane, LaneSize, NewMessage, QueueId, Receipt, ReceiptError, Receive, Received, Reply, Sent,
-    ShardId, Source, Step, Task, TaskKey,
+    Command, Depth, Hide, Lane, LaneSize, NewMessage, Outcome, Peek, PeekPage, Position, QueueId, Receipt,
+    ReceiptError, Receive, Received, Reply, Sent, ShardId, Source, Step, Task, TaskKey,
 };
 use tokio::sync::SemaphorePermit;
 
@@ -115,6 +115,16 @@ impl Driver {
 
     pub async fn depth(&self, queue: QueueId) -> Result<Depth, CallError> {
         expect!(self.call(Command::Depth(queue)).await?, Reply::Depth(depth) => depth)
+    }
+
+    pub(crate) async fn peek(&self, queue: QueueId, peek: Peek) -> Result<PeekPage, CallError> {
+        expect!(self.call(Command::Peek(queue, peek)).await?, Reply::Peeked(page) => page)
+    }
+
+    /// Deletes messages that were peeked at, all or none.
+    pub(crate) async fn discard(&self, queue: QueueId, positions: Vec<Position>) -> Result<Outcome, CallError> {
+        let step = Step { source: Source::Outside, effects: Vec::new() };
+        expect!(self.call(Command::Extract { queue, positions, step }).await?, Reply::Transferred(all) => all[0])
     }
 
     pub async fn purge(&self, queue: QueueId, spacing: Duration) -> Result<(), CallError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use shard::{
-    Command, Effect, Lane, Outcome, QueueId, Received, Reply, Source, Step, Task, TaskKey, Timestamp, Verdict,
+    Command, Effect, Lane, Outcome, Position, QueueId, Received, Reply, Source, Step, Task, TaskKey, Timestamp, Verdict,
 };
 
 use super::{Driver, Effects, Unavailable};
@@ -117,6 +117,22 @@ pub struct Settlement {
 impl Settlement {
     pub async fn commit(self) -> Result<Outcome, Unavailable> {
         Ok(Self::commit_all(vec![self]).await?[0])
+    }
+
+    /// Commits it together with removing messages that were peeked at. If that cannot be, the claim is given back.
+    pub(crate) async fn commit_extracting(
+        self,
+        queue: QueueId,
+        positions: Vec<Position>,
+    ) -> Result<Outcome, Unavailable> {
+        let Self { step, mut claim, _busy } = self;
+        let submitted = claim.driver.submit(Some(claim.incarnation), Command::Extract { queue, positions, step })?;
+        let outcome = match submitted.reply.await.map_err(|_| Unavailable)? {
+            Reply::Transferred(outcomes) => outcomes[0],
+            _ => Outcome::SourceGone,
+        };
+        claim.release.take_if(|_| outcome == Outcome::Applied);
+        Ok(outcome)
     }
 
     /// Commits settlements of one shard together, in order. They are submitted at once, not when the future is polled.

@@ -15,7 +15,7 @@ impl Key {
                     self.seal_message(&mut message.stored);
                     match fallback {
                         Fallback::Report(bounce) => self.seal_bounce(bounce),
-                        Fallback::Restore(_, original) => self.seal_message(&mut original.stored),
+                        Fallback::Restore(_, restored) => self.seal_message(&mut restored.0.stored),
                         Fallback::Return(_) | Fallback::Returned => {}
                     }
                 }

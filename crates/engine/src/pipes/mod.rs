@@ -25,6 +25,7 @@ use std::sync::Arc;
 use self::budget::Budget;
 pub use self::mapping::Mapping;
 pub use self::pipe::{Change, DesiredState, Pipe};
+pub(crate) use self::record::{MessageFilter, as_received};
 pub use self::runners::{Progress, Runners, Status};
 use crate::settings::Limits;
 

@@ -8,7 +8,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use outbound::failure::{ErrorCode, Failure};
 use outbound::remote::{self, MessageAttribute};
-use pattern::{Builder, Document};
+use pattern::{Builder, Document, Pattern};
 use shard::{Attribute, GroupKey, Message, Received, Timestamp};
 use uuid::Uuid;
 
@@ -103,19 +103,63 @@ impl<'a> Record<'a> {
     fn as_received(&self, engine: &Engine) -> Cow<'a, remote::Message> {
         match self {
             Self::Remote(message) => Cow::Borrowed(message),
-            Self::Local { queue, received, message: Message { envelope, content } } => Cow::Owned(remote::Message {
-                message_id: self.id(),
-                receipt_handle: engine.receipts.handle(queue.address.id, received.receipt),
-                body: content.body.to_owned(),
-                md5_of_body: hex(&content.body_md5),
-                attributes: queue
-                    .system_attributes(received, envelope)
-                    .map(|(name, text)| (name.into(), text))
-                    .collect(),
-                message_attributes: content.attributes.iter().map(as_text).collect(),
-                md5_of_message_attributes: attributes_md5(&content.attributes),
-            }),
+            Self::Local { queue, received, message } => Cow::Owned(as_received(
+                queue,
+                received,
+                message,
+                engine.receipts.handle(queue.address.id, received.receipt),
+            )),
         }
+    }
+}
+
+pub(crate) fn as_received(
+    queue: &Queue,
+    received: &Received,
+    message: &Message,
+    receipt_handle: String,
+) -> remote::Message {
+    let Message { envelope, content } = message;
+    remote::Message {
+        message_id: Uuid::from_bytes(envelope.id).to_string(),
+        receipt_handle,
+        body: content.body.to_owned(),
+        md5_of_body: hex(&content.body_md5),
+        attributes: queue.system_attributes(received, envelope).map(|(name, text)| (name.into(), text)).collect(),
+        message_attributes: content.attributes.iter().map(as_text).collect(),
+        md5_of_message_attributes: attributes_md5(&content.attributes),
+    }
+}
+
+/// A pipe's filter, for use without a pipe.
+pub(crate) struct MessageFilter {
+    pattern: Pattern,
+    reads_metadata: bool,
+}
+
+impl MessageFilter {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let pattern = Pattern::parse(text).map_err(|error| format!("The pattern is not valid: {error}"))?;
+        let reads_metadata = METADATA_FIELDS.iter().any(|name| pattern.reads(name));
+        if !reads_metadata && !pattern.reads("body") {
+            return Err(
+                r#"The pattern names no field of a message. To match its JSON, write {"body": PATTERN}."#.into()
+            );
+        }
+        Ok(Self { pattern, reads_metadata })
+    }
+
+    /// The `whole` message is built only if more than its body is read.
+    pub fn matches(&self, body: &str, whole: impl FnOnce() -> remote::Message) -> bool {
+        let (whole, mut only_body) = (self.reads_metadata.then(whole), Builder::new());
+        let record = match &whole {
+            Some(whole) => fields(whole, Reader::Filter),
+            None => {
+                only_body.body("body", body);
+                only_body
+            }
+        };
+        self.pattern.matches(record.finish().root())
     }
 }
 
@@ -136,6 +180,16 @@ fn to_json(message: &remote::Message, source: &Reading) -> String {
 }
 
 fn document<'a>(message: &'a remote::Message, source: &'a Reading, reader: Reader) -> Document<'a> {
+    let mut record = fields(message, reader);
+    if !matches!(reader, Reader::Filter) {
+        for (name, text) in POLLER_FIELDS.into_iter().zip(["aws:sqs", &source.arn, &source.region]) {
+            record.string(name, text);
+        }
+    }
+    record.finish()
+}
+
+fn fields(message: &remote::Message, reader: Reader) -> Builder<'_> {
     let mut record = Builder::new();
     record.string("messageId", &message.message_id).string("receiptHandle", &message.receipt_handle);
     match reader {
@@ -153,12 +207,7 @@ fn document<'a>(message: &'a remote::Message, source: &'a Reading, reader: Reade
         None => record.value("md5OfMessageAttributes", NULL.root()),
     };
     record.string("md5OfBody", &message.md5_of_body);
-    if !matches!(reader, Reader::Filter) {
-        for (name, text) in POLLER_FIELDS.into_iter().zip(["aws:sqs", &source.arn, &source.region]) {
-            record.string(name, text);
-        }
-    }
-    record.finish()
+    record
 }
 
 fn describe<'a>(attribute: &'a MessageAttribute, members: &mut Builder<'a>) {

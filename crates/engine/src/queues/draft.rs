@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use md5::{Digest, Md5};
 use sha2::Sha256;
-use shard::{Attribute, Content, DeduplicationKey, Envelope, Message, NewMessage, Sent, Timestamp};
+use shard::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, Message, NewMessage, Sent, Timestamp};
 use uuid::Uuid;
 use wire::Error;
 use wire::error::common::INVALID_PARAMETER_VALUE;
@@ -25,6 +25,7 @@ pub struct Draft<'a> {
     pub group: Option<&'a str>,
     pub deduplication_id: Option<&'a str>,
     pub trace_header: Option<&'a str>,
+    pub given_up: Option<GivenUp<'a>>,
     pub delay: Option<Duration>,
 }
 
@@ -60,6 +61,7 @@ impl Queue {
             group: draft.group,
             deduplication_id: deduplication_id.as_deref(),
             trace_header: draft.trace_header,
+            given_up: draft.given_up,
             ..Envelope::default()
         };
         let content = Content { body: draft.body, body_md5, attributes: draft.attributes };

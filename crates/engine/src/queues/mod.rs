@@ -1,5 +1,6 @@
 //! Queues as the catalog defines them, and the rules for what they take.
 
+pub mod browse;
 mod deleted;
 mod draft;
 mod errors;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use shard::{QueueAddress, QueueId, ShardId};
+use shard::{Envelope, QueueAddress, QueueId, ShardId};
 
-use super::moves::Status;
+use super::moves::{Redrive, Status};
 use super::{Attributes, DeletedQueue, Draft, Queue, seconds};
 use crate::{Engine, Policies, Settings};
 
@@ -62,7 +62,7 @@ async fn a_move_task_fails_after_36_hours_and_leaves_the_rest() {
     let (shard, started) = (engine.shard(dead.address.shard), engine.clock.now());
     let message = dead.prepare(&engine, Draft { body: "a", ..Draft::default() }, started).unwrap().message;
     shard.send(dead.address.id, vec![message; SENT as usize]).await.unwrap();
-    dead.start_move(&engine, Default::default(), Some(arn("work")), Some(1)).await.unwrap();
+    dead.start_move(&engine, Default::default(), Some(arn("work")), Some(1), None).await.unwrap();
     for (hours, status) in [(35, Status::Running), (37, Status::Failed("TaskTimedOut".into()))] {
         // A jump, because advancing would run each step on the way.
         engine.clock.raise_to(started + seconds(hours * 3600));
@@ -71,4 +71,32 @@ async fn a_move_task_fails_after_36_hours_and_leaves_the_rest() {
     }
     let moved = dead.move_tasks(&engine).await.unwrap()[0].moved;
     assert_eq!(shard.depth(dead.address.id).await.unwrap().visible, SENT - moved);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_bounces_off_a_deleted_queue_does_not_count_as_moved() {
+    let engine = start().await;
+    let (dead, work) = (create(&engine, "dead").await, create(&engine, "work").await);
+    // As if it had been deleted from another shard while the message was on its way there.
+    let (mut edit, address) = (engine.edit().await.unwrap(), QueueAddress { shard: ShardId(0), ..work.address });
+    edit.put(Queue { address, ..Queue::clone(&work) });
+    edit.commit().await.unwrap();
+    engine.shard(address.shard).configure(address.id, None);
+
+    let draft = Draft { body: "a", ..Draft::default() };
+    let mut message = dead.prepare(&engine, draft, engine.clock.now()).unwrap().message;
+    let (envelope, content) = Envelope::split(&message.stored).unwrap();
+    message.stored = Envelope { dead_letter_source: Some(&work.arn), ..envelope }.join(content);
+    let shard = engine.shard(dead.address.shard);
+    shard.send(dead.address.id, vec![message]).await.unwrap();
+    let redrive = Redrive::new(&engine, &dead, Default::default(), false).await.unwrap();
+    for redrive in [Some(redrive), None] {
+        dead.start_move(&engine, Default::default(), None, None, redrive).await.unwrap();
+        engine.advance_clock(seconds(1)).await;
+        assert_eq!(shard.depth(dead.address.id).await.unwrap().visible, 1);
+    }
+    let [by_sqs, by_redrive] = &dead.move_tasks(&engine).await.unwrap()[..] else { panic!("two tasks ran") };
+    assert!(matches!(by_sqs.status, Status::Failed(_)));
+    let report = &by_redrive.redrive.as_ref().unwrap().report;
+    assert_eq!((by_sqs.moved, by_redrive.moved, report.sent.len(), report.left[0].count), (0, 0, 0, 1));
 }

@@ -78,7 +78,7 @@ impl Execution {
     }
 
     /// As the `Input` of a universal target would have it.
-    fn request(&self, target: &Target, payload: &str) -> String {
+    pub(super) fn request(&self, target: &Target, payload: &str) -> String {
         let (arn, parts, parameters) = (&target.config().arn, target.arn(), &target.config().parameters);
         let stream = parts.resource.rsplit('/').next();
         let mut request = match target.kind() {

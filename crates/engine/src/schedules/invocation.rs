@@ -140,6 +140,30 @@ pub(super) fn invoke(
     }
 }
 
+/// The call of a firing whose dead letter has this `request` and these attributes, as the schedule would make it now:
+/// its route, its id and its payload.
+pub(crate) fn repeat<'a>(
+    engine: &Engine,
+    schedule: &Schedule,
+    request: &str,
+    attribute: impl Fn(&str) -> Option<&'a str>,
+) -> Option<(Route, String, String)> {
+    let scheduled_time = Timestamp(attribute("SCHEDULED_TIME")?.parse::<jiff::Timestamp>().ok()?.as_millisecond());
+    let last_attempt = attribute("RETRY_ATTEMPTS")?.parse::<u32>().ok()?.saturating_add(1);
+    let seed = u64::from_str_radix(attribute("EXECUTION_ID")?, 16).ok()?.wrapping_sub(last_attempt.into());
+    let target = schedule.target();
+    let firing = Firing::new(engine, &schedule.arn, &target, scheduled_time).ok()?;
+    let execution = Execution { seed, ..firing.execution() };
+    let calls = firing.calls(&execution).ok()?;
+    // Each entry of a `putEvents` has a dead letter of its own.
+    let is_only = calls.len() == 1;
+    calls.into_iter().find_map(|call| {
+        let route = firing.route(&call, &execution, schedule.settings.grant.clone()).ok()?;
+        (is_only || execution.request(route.target(), &execution.fill(&call.payload, last_attempt)) == request)
+            .then(|| (route, execution.id(1), call.payload))
+    })
+}
+
 impl<'a> Firing<'a> {
     fn new(
         engine: &'a Engine,

@@ -26,6 +26,7 @@ pub(crate) use self::arming::Rearming;
 pub use self::execution::Execution;
 pub(crate) use self::firing::run;
 pub use self::group::{DEFAULT_GROUP, Group};
+pub(crate) use self::invocation::repeat;
 pub use self::invocation::{check_target, retry_policy};
 pub use self::recent::RecentRequests;
 pub(crate) use self::rule::RuleTimer;

@@ -148,7 +148,7 @@ impl Actor {
     }
 
     /// What a resource grants to a rule or a pipe is granted to their account, not to each key that can change them.
-    fn judge_author(&self, engine: &Engine, author: &Identity, deed: &Deed) -> Result<(), Failure> {
+    pub(super) fn judge_author(&self, engine: &Engine, author: &Identity, deed: &Deed) -> Result<(), Failure> {
         let is_of_account = author.account() == self.account();
         if *author.author() == Author::Root || (is_of_account && author.is_unrestricted()) {
             return Ok(());

@@ -20,6 +20,7 @@ use outbound::failure::{ErrorCode, Failure};
 use outbound::remote::Remote;
 use pattern::Value;
 use serde::{Deserialize, Serialize};
+use shard::GivenUp;
 use wire::Arn;
 
 pub(crate) use self::actor::Deed;
@@ -28,9 +29,11 @@ pub use self::call::{CallFailure, REMOTE_RESULT_TIMEOUT, Reply};
 pub use self::kind::{BatchLimits, InvalidTarget, Kind};
 use self::parameters::Dynamic;
 pub use self::parameters::Parameters;
-use crate::access::Admission;
+use crate::access::{Admission, Identity, Resource};
+use crate::buses::Bus;
 use crate::delivery;
 use crate::engine::Engine;
+use crate::queues::Queue;
 
 /// Stored with waiting events, in a format that knows members by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +70,7 @@ pub struct Entry<'a> {
     pub parameters: Parameters,
     /// A dead letter's message attributes, sorted by name.
     pub attributes: Vec<(&'static str, String)>,
+    pub given_up: Option<GivenUp<'a>>,
     pub trace_header: Option<&'a str>,
     /// The request id that a function sees. One is made up if there is none.
     pub request_id: Option<uuid::Uuid>,
@@ -127,6 +131,20 @@ impl Target {
     /// Asks once for each `generation`, which was read before anything that `deed` holds.
     fn admit(&self, engine: &Engine, generation: u64, deed: &Deed) -> Result<(), Failure> {
         self.admission.check(generation, || self.config.actor.check(engine, deed))
+    }
+
+    /// Whether `caller` gains no right by having something delivered here, whatever role the delivery has.
+    pub(crate) fn check_open_to(&self, engine: &Engine, caller: &Identity) -> Result<(), Failure> {
+        let arn = &self.config.arn;
+        let (queue, bus) = (engine.catalog.get::<Queue>(arn), engine.catalog.get::<Bus>(arn));
+        let function = engine.function(arn);
+        let resource = match (&queue, &bus, &function) {
+            (Some(queue), ..) => Resource::with_policy(arn, queue.attributes.policy.as_ref()),
+            (_, Some(bus), _) => Resource::with_policy(arn, bus.policy.as_ref()),
+            (.., function) => Resource::with_policy(arn, function.as_deref()),
+        };
+        let deed = Deed { is_remote: self.is_remote(), ..Deed::local(self.kind, resource) };
+        self.config.actor.judge_author(engine, caller, &deed)
     }
 
     pub(crate) fn missing(&self) -> Failure {

@@ -62,6 +62,7 @@ impl Target {
             group: entry.parameters.message_group_id.as_deref(),
             deduplication_id: entry.parameters.message_deduplication_id.as_deref(),
             trace_header: entry.trace_header,
+            given_up: entry.given_up,
             delay: None,
         };
         let (size, message) = (draft.size(), queue.prepare(engine, draft, engine.clock.now()));

@@ -1,5 +1,6 @@
 //! How commands reach a running server.
 
+use std::env;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -14,18 +15,21 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wire::error::common::MISSING_AUTHENTICATION_TOKEN;
 
+use super::terminal::inert_lines;
 use crate::control;
+use crate::control::operator::DEFAULT_REGION;
 
 /// A command may wait for a day of retries to be played through.
 const LIMITS: Limits = Limits { timeout: Duration::from_secs(3600), body_bytes_max: 256 << 20 };
-/// A signature needs one, but the server's own routes are the same in every region.
-const REGION: &str = "us-east-1";
 
 #[derive(clap::Args)]
 pub struct Connection {
     /// The server's URL
     #[arg(long, env = "AWS_ENDPOINT_URL", default_value = "http://127.0.0.1:4566", value_name = "URL")]
     endpoint: String,
+    /// The region of queues, pipes and rules [default: AWS_DEFAULT_REGION, or us-east-1]
+    #[arg(long, env = "AWS_REGION")]
+    region: Option<String>,
     /// A PEM file of private certificate authorities to trust
     #[arg(long, env = "AWS_CA_BUNDLE", value_name = "FILE")]
     ca_bundle: Option<PathBuf>,
@@ -36,7 +40,18 @@ pub struct Connection {
     signer: OnceLock<StandardSigner>,
 }
 
+/// A server without keys takes an access key id of 12 digits as the account.
+fn names_an_account() -> bool {
+    let is_account = |id: String| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit());
+    env::var("AWS_ACCESS_KEY_ID").is_ok_and(is_account) && env::var_os("AWS_SECRET_ACCESS_KEY").is_some()
+}
+
 impl Connection {
+    pub fn region(&self) -> String {
+        let mut given = self.region.clone().into_iter().chain(env::var("AWS_DEFAULT_REGION"));
+        given.find(|region| !region.is_empty()).unwrap_or_else(|| DEFAULT_REGION.into())
+    }
+
     pub async fn call<T: DeserializeOwned>(&self, path: &str, request: &impl Serialize) -> anyhow::Result<T> {
         let endpoint = self.endpoint.trim_end_matches('/');
         let url = parse_url(&format!("{endpoint}{}/{path}", control::PREFIX)).context("--endpoint")?;
@@ -57,16 +72,18 @@ impl Connection {
     async fn send(&self, client: &Client, request: Request<Bytes>) -> anyhow::Result<Reply> {
         let send = async |request| {
             let reply = client.send(request, LIMITS).await;
-            reply.with_context(|| format!("no answer from {}; is the server running there?", self.endpoint))
+            reply.with_context(|| {
+                format!("no answer from {}; is the server running there? See --endpoint", self.endpoint)
+            })
         };
-        if self.signer.get().is_none() {
+        if self.signer.get().is_none() && !names_an_account() {
             let reply = send(request.clone()).await?;
             if reply.headers.get(control::ERROR_TYPE).is_none_or(|kind| kind != MISSING_AUTHENTICATION_TOKEN.shape) {
                 return Ok(reply);
             }
         }
         let signed =
-            self.signer.get_or_init(StandardSigner::default).sign(request, control::SIGNING_NAME, REGION).await;
+            self.signer.get_or_init(StandardSigner::default).sign(request, control::SIGNING_NAME, &self.region()).await;
         send(signed.map_err(|error| {
             anyhow!("the server needs a key, such as AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY: {error}")
         })?)
@@ -77,6 +94,6 @@ impl Connection {
     pub fn print(&self, answer: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
         use std::io::Write;
         let text = if self.json { serde_json::to_string_pretty(answer)? } else { for_people() };
-        Ok(writeln!(std::io::stdout(), "{text}")?)
+        Ok(writeln!(std::io::stdout(), "{}", inert_lines(&text))?)
     }
 }

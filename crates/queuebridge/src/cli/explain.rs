@@ -45,8 +45,8 @@ impl Explain {
         } else {
             mismatches.iter().map(Mismatch::to_string).collect()
         };
-        lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", inert(line)))?;
+        let printed = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", inert(line)));
         ensure!(mismatches.is_empty(), "the event does not match");
-        Ok(())
+        Ok(printed?)
     }
 }

@@ -2,11 +2,21 @@
 
 mod client;
 mod clock;
+mod demo;
 mod encrypted;
 mod explain;
+mod peek;
+mod redrive;
 mod serve;
+mod status;
+mod table;
 mod terminal;
 mod undelivered;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::CommandFactory;
 
 /// Durable Amazon SQS, EventBridge and EventBridge Pipes in one binary.
 #[derive(clap::Parser)]
@@ -14,6 +24,14 @@ mod undelivered;
 pub enum Command {
     /// Run the server
     Serve(serve::Serve),
+    /// Run a server in memory with a live example, for a look at the console
+    Demo(demo::Demo),
+    /// Show queues, pipes and rules, with depth, oldest age and failures
+    Status(client::Connection),
+    /// Show a queue's messages, those in flight too, without receiving them
+    Peek(peek::Peek),
+    /// Send dead letters back to their queue, or to the one target that missed them
+    Redrive(redrive::Redrive),
     /// Say whether a pattern matches an event, and if not, which field failed
     Explain(explain::Explain),
     /// Control the time of a server that was started with --test-clock
@@ -25,6 +43,8 @@ pub enum Command {
     /// Decrypt and redrive the events that a disabled or missing key stopped
     #[command(subcommand)]
     Encrypted(encrypted::Encrypted),
+    /// Print a shell's script for completing these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -32,9 +52,29 @@ impl Command {
         match self {
             Self::Serve(serve) => serve.run().await,
             Self::Clock(clock) => clock.run().await,
+            Self::Completions { shell } => print_completions(shell),
+            Self::Demo(demo) => demo.run().await,
+            Self::Peek(peek) => peek.run().await,
+            Self::Redrive(redrive) => redrive.run().await,
+            Self::Status(connection) => status::run(connection).await,
             Self::Encrypted(encrypted) => encrypted.run().await,
             Self::Explain(explain) => explain.run(),
             Self::Undelivered(undelivered) => undelivered.run().await,
         }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "queuebridge", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn report(error: anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    _ = writeln!(io::stderr(), "queuebridge: {}", terminal::inert_lines(&format!("{error:#}")));
+    ExitCode::FAILURE
 }

@@ -75,6 +75,10 @@ fn function(text: &str) -> anyhow::Result<(String, String)> {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
+        self.run_with(greet).await
+    }
+
+    pub async fn run_with(self, on_start: impl FnOnce(&Engine)) -> anyhow::Result<()> {
         let (config, rotation) = self.config.as_deref().map(Config::read).transpose()?.unzip();
         let mut config = config.unwrap_or_default();
         let (keys, encryption) = (keys::table(config.keys.take())?, config.encryption());
@@ -118,7 +122,7 @@ impl Serve {
         };
         let engine = Engine::start(settings).await?;
         rotation.map_or(Ok(()), |rotation| rotation.start(&engine))?;
-        greet(&engine);
+        on_start(&engine);
         let listeners = std::iter::once(listener).chain(callback).collect();
         Server { engine, gate: Gate { allowed_hosts }, test_clock: self.test_clock }.run(listeners, interrupted).await
     }

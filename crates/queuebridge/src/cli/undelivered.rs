@@ -1,13 +1,12 @@
 //! `queuebridge undelivered`. It prints each page as it arrives, so a long list costs no memory.
 
-use std::io::{Write, stdout};
-
 use engine::delivery::undelivered::{Filter, Page, Redriven, Totals, Undelivered as Event};
 use outbound::failure::ErrorCode;
 use serde_json::json;
 
 use super::client::Connection;
-use super::terminal::inert;
+use super::table::{Listing, clip};
+use super::terminal::progress;
 use crate::control::undelivered::PageRequest;
 
 /// A message is cut to this many characters in the table. `--json` has all of it.
@@ -68,55 +67,50 @@ impl Undelivered {
 async fn list(selection: Selection, limit: usize) -> anyhow::Result<()> {
     let (connection, mut request) = selection.split();
     let totals: Option<Totals> = connection.call("undelivered/totals", &()).await?;
-    let mut shown = 0;
-    if connection.json {
-        write!(stdout(), "[")?;
-    }
+    let headings = ["FAILED", "ID", "RULE", "TARGET", "ERROR_CODE", "RETRIES", "ERROR_MESSAGE"];
+    let mut listing = Listing::new(connection.json, headings);
     loop {
-        let Page { events, next } = connection.call("undelivered/list", &request).await?;
-        for event in events.iter().take(limit - shown) {
-            match (connection.json, shown) {
-                (true, 0) => write!(stdout(), "\n{}", inert(&serde_json::to_string(event)?))?,
-                (true, _) => write!(stdout(), ",\n{}", inert(&serde_json::to_string(event)?))?,
-                (false, 0) => writeln!(stdout(), "{}\n{}", line(HEADINGS), row(event))?,
-                (false, _) => writeln!(stdout(), "{}", row(event))?,
-            }
-            shown += 1;
-        }
+        let Page { mut events, next } = connection.call("undelivered/list", &request).await?;
+        events.truncate(limit - listing.shown);
+        listing.print(&events, row)?;
         request.cursor = next;
-        if request.cursor.is_none() || shown == limit {
+        if request.cursor.is_none() || listing.shown == limit {
             break;
         }
     }
     let totals =
         totals.map(|Totals { events, bytes, expired }| format!(" Kept: {events} ({bytes} bytes). Expired: {expired}."));
-    let summary = format!("Shown: {shown}.{}", totals.unwrap_or_default());
-    Ok(writeln!(stdout(), "{}", if connection.json { "\n]" } else { &summary })?)
+    let summary = format!("Shown: {}.{}", listing.shown, totals.unwrap_or_default());
+    listing.end(&summary)
 }
 
 async fn redrive(selection: Selection) -> anyhow::Result<()> {
     let (connection, mut request) = selection.split();
-    let (mut redriven, mut returned) = (0, 0);
+    // The right to redrive does not include the right to count.
+    let totals: Option<Totals> = connection.call("undelivered/totals", &()).await.unwrap_or_default();
+    let (bar, mut redriven, mut returned) = (progress("looked at", totals.map(|totals| totals.events)), 0, 0);
     loop {
         let page: Redriven = connection.call("undelivered/redrive", &request).await?;
+        bar.inc(page.scanned);
         (redriven, returned, request.cursor) = (redriven + page.redriven, returned + page.returned, page.next);
         if request.cursor.is_none() {
             break;
         }
     }
+    drop(bar);
     connection.print(&json!({"redriven": redriven, "returned": returned}), || format!("Redriven: {redriven}."))?;
     anyhow::ensure!(returned == 0, "{returned} failed again and are back in the list; `undelivered list` says why");
     Ok(())
 }
 
-const HEADINGS: [&str; 7] = ["FAILED", "ID", "RULE", "TARGET", "ERROR_CODE", "RETRIES", "ERROR_MESSAGE"];
-
-fn line([failed, id, rule, target, code, retries, message]: [&str; 7]) -> String {
-    inert(&format!("{failed:24}  {id:36}  {rule:20}  {target:20}  {code:20}  {retries:>7}  {message}"))
-}
-
-fn row(event: &Event) -> String {
-    let message: String = event.error_message.chars().take(MESSAGE_CHARS_SHOWN).collect();
-    let (rule, retries) = (event.source_name().unwrap_or("-"), event.retry_attempts.to_string());
-    line([&event.failed_at, &event.id, rule, event.target_name(), event.error_code.as_str(), &retries, &message])
+fn row(event: &Event) -> [String; 7] {
+    [
+        event.failed_at.clone(),
+        event.id.clone(),
+        event.source_name().unwrap_or_default().into(),
+        event.target_name().into(),
+        event.error_code.to_string(),
+        event.retry_attempts.to_string(),
+        clip(&event.error_message, MESSAGE_CHARS_SHOWN),
+    ]
 }

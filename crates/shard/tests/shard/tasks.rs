@@ -94,6 +94,10 @@ fn check_lane(seed: u64, lane: Lane) {
     assert_eq!(sim.node(HOME).disk.len(), 1);
 }
 
+fn notice() -> Effect {
+    Effect::Note { name: "returned".into(), value: Some("1".into()) }
+}
+
 #[test]
 fn tasks_are_taken_once_and_in_order() {
     crate::for_each_seed(90, |seed| check_lane(seed, Lane::Work { kind: "kind".into(), name: "name".into() }));
@@ -130,7 +134,12 @@ fn a_message_for_a_deleted_queue_bounces_without_blocking_the_outbox() {
     let report = Fallback::Report(Bounce { context: "rule".into(), subject: Bytes::from("event") });
     let effects = vec![
         enqueue(&sim, gone, "returned", Fallback::Return(source)),
-        enqueue(&sim, gone, "copy", Fallback::Restore(source, sim.message("original", Some("group")).into())),
+        enqueue(
+            &sim,
+            gone,
+            "copy",
+            Fallback::Restore(source, (sim.message("original", Some("group")), notice()).into()),
+        ),
         enqueue(&sim, gone, "reported", report),
         enqueue(&sim, live, "delivered", Fallback::Return(source)),
     ];
@@ -139,6 +148,7 @@ fn a_message_for_a_deleted_queue_bounces_without_blocking_the_outbox() {
     sim.forward(AWAY, HOME, false);
     assert_eq!(bodies(&sim.drain(live)), ["delivered"]);
     assert_eq!(bodies(&sim.drain(source)), ["returned", "original"]);
+    assert!(matches!(sim.call(HOME, Command::Notes("returned".into())), Reply::Notes(notes) if notes.len() == 1));
     let bounce: Bounce = decode(&sim.take(AWAY, &Lane::Bounces, 10)[0].payload).unwrap();
     assert_eq!((&*bounce.context, &*bounce.subject), (&b"rule"[..], &b"event"[..]));
 }
@@ -175,7 +185,7 @@ fn a_message_that_is_put_back_has_the_age_and_count_that_it_had() {
     let held = sim.receive(from, Receive { hide: Hide::UntilSettled, ..receive(1, 0) }).remove(0);
     let original = NewMessage::unreceived(&held, &Message::decode(&held.stored).unwrap().envelope);
     let gone = QueueAddress { shard: AWAY, id: QueueId(2) };
-    let effect = enqueue(&sim, gone, "copy", Fallback::Restore(from, original.into()));
+    let effect = enqueue(&sim, gone, "copy", Fallback::Restore(from, (original, notice()).into()));
     let source = Source::Message { queue: from.id, seq: held.receipt.seq, verdict: Verdict::Delete };
     sim.transfer(HOME, source, vec![effect]);
     sim.forward(HOME, AWAY, false);

@@ -11,12 +11,12 @@ use shard::{Effect, Lane, TaskKey};
 
 pub(crate) use self::expiry::run as expire;
 use self::record::Record;
-pub use self::record::{Filter, Undelivered};
+pub use self::record::{Filter, Undelivered, name_in};
 pub(super) use self::record::{label, present_route};
 use super::job::{Cause, Job, Parcel};
 use super::route::Route;
 use super::runner::Routes;
-use crate::access::Resource;
+use crate::access::{Identity, Resource};
 use crate::buses::{Event, PutError, fan_out};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
@@ -63,8 +63,12 @@ pub(super) fn keep(
 
 /// A failure with its remedy, on one line.
 fn explain(target: &Target, failure: &Failure) -> String {
+    format!("{} {:?} {}", failure.code, failure.message, remedy(target, failure))
+}
+
+pub(super) fn remedy(target: &Target, failure: &Failure) -> String {
     let (kind, config) = (target.kind(), target.config());
-    let remedy = match (failure.code, kind) {
+    match (failure.code, kind) {
         (ErrorCode::NoPermissions, _) if target.is_remote() => {
             "Check the remote's credentials, and the role or key that uses it.".into()
         }
@@ -80,17 +84,20 @@ fn explain(target: &Target, failure: &Failure) -> String {
             "Send to this bus from the first one.".into()
         }
         _ => format!("Mend the {kind}, or allow more retries."),
-    };
-    format!("{} {:?} {remedy}", failure.code, failure.message)
+    }
 }
 
-/// A redrive puts the event on that bus again, as its own account.
-pub fn keep_for_missing_bus(engine: &Engine, bus_arn: &str, event: &Event, effects: &mut Effects) {
+/// A redrive puts the event on that bus again, with the rights that its sender has then.
+pub fn keep_for_missing_bus(engine: &Engine, bus_arn: &str, event: &Event, sender: &Identity, effects: &mut Effects) {
     if engine.deliveries.is_first_of_kind(bus_arn, engine.clock.now()) {
         tracing::warn!("an event was put on {bus_arn:?}, which does not exist. Create the bus. {REDRIVE_HINT}");
     }
     let failure = PutError::NoSuchBus(bus_arn.into()).into();
-    add(engine, &Record::NotPut { bus_arn, parcel: Parcel::of(event), failure }, effects);
+    add(
+        engine,
+        &Record::NotPut { bus_arn, parcel: Parcel::of(event), failure, author: sender.author().clone() },
+        effects,
+    );
 }
 
 /// For a scheduled rule's event. A redrive fires the rule.
@@ -128,6 +135,8 @@ pub struct Page {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Redriven {
+    /// The events of any account that were looked at. Only the administrator is told.
+    pub scanned: u64,
     pub redriven: u64,
     /// Those of them that were refused at once, and are back in the list.
     pub returned: u64,
@@ -172,6 +181,7 @@ pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -
             done.next = Some(Cursor(task.key..range.end));
             break;
         }
+        done.scanned += u64::from(filter.account.is_none());
         if let Err(error) = task.open(&engine.keyring) {
             let is_wanted =
                 Undelivered::locked(&task.payload, task.key.due, error).is_some_and(|event| filter.admits(&event));

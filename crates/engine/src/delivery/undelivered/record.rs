@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use shard::Timestamp;
 
 use super::add;
-use crate::access::{Context, Identity, account_of};
+use crate::access::{Author, Context, account_of};
 use crate::buses::{self, CompiledRule, Rule, Sender};
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
@@ -19,7 +19,7 @@ use crate::keyring::KeyError;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Record<'a> {
     Failed { route: &'a [u8], parcel: Parcel<'a>, cause: Cause, refusal: Option<Failure> },
-    NotPut { bus_arn: &'a str, parcel: Parcel<'a>, failure: Failure },
+    NotPut { bus_arn: &'a str, parcel: Parcel<'a>, failure: Failure, author: Author },
     NotFired { rule_arn: &'a str, parcel: Parcel<'a>, failure: Failure },
 }
 
@@ -104,7 +104,7 @@ impl Undelivered {
 }
 
 /// The resource's name, without its type, its bus, its qualifier or its id.
-fn name_in(arn: &str) -> &str {
+pub fn name_in(arn: &str) -> &str {
     let resource = arn.splitn(6, ':').last().unwrap_or(arn);
     match resource.split_once([':', '/']) {
         Some(("api-destination", rest)) => rest.split('/').next().unwrap_or(rest),
@@ -147,7 +147,7 @@ impl<'a> Record<'a> {
     pub fn read(payload: &'a [u8], failed_at: Timestamp) -> Option<(Self, Undelivered)> {
         let record: Self = readable(shard::decode(payload))?;
         let event = match &record {
-            Self::NotPut { bus_arn: arn, parcel, failure } | Self::NotFired { rule_arn: arn, parcel, failure } => {
+            Self::NotPut { bus_arn: arn, parcel, failure, .. } | Self::NotFired { rule_arn: arn, parcel, failure } => {
                 Undelivered { target_arn: (*arn).into(), ..Undelivered::new(parcel, failed_at, failure.clone()) }
             }
             Self::Failed { route, parcel, cause, refusal } => Undelivered {
@@ -181,13 +181,15 @@ impl<'a> Record<'a> {
                 route.send(engine, Parcel { arrived, ..parcel }, &mut effects);
                 route.seal_as_its_rule(engine, &mut effects);
             }
-            Self::NotPut { bus_arn, parcel, .. } => {
+            Self::NotPut { bus_arn, parcel, author, .. } => {
                 let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
                 let [account, region] = ["account", "region"].map(|name| member(&event, name).unwrap_or_default());
-                let root = Identity::root(wire::partition(&region), &account);
-                let sender = Sender::Client(&root, Context::INTERNAL);
-                if let Err(error) = buses::put(engine, bus_arn, &event, &sender, &mut effects) {
-                    add(engine, &Self::NotPut { bus_arn, parcel, failure: error.into() }, &mut effects);
+                let root_arn = format!("arn:{}:iam::{account}:root", wire::partition(&region));
+                let put = engine.author(&author, &root_arn).map_err(Failure::from).and_then(|sender| {
+                    Ok(buses::put(engine, bus_arn, &event, &Sender::Client(&sender, Context::INTERNAL), &mut effects)?)
+                });
+                if let Err(failure) = put {
+                    add(engine, &Self::NotPut { bus_arn, parcel, failure, author }, &mut effects);
                 }
             }
         }

@@ -149,7 +149,7 @@ pub fn decrypt(engine: &Engine, letter: &str) -> Result<String, LetterError> {
 }
 
 /// Sends a letter's event on from where it stopped: to the rules that had yet to see it, or to its one target.
-pub(super) fn resend(engine: &Engine, letter: &str) -> Result<Effects, LetterError> {
+pub(crate) fn resend(engine: &Engine, letter: &str) -> Result<Effects, LetterError> {
     let (label, task) = sealed_task(letter)?;
     let ((task, key), now) = (engine.keyring.open(&task)?, engine.clock.now());
     let mut effects = Effects::new();

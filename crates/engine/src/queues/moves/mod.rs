@@ -1,8 +1,11 @@
-//! Move tasks: they take a dead-letter queue's messages back to where they came from, or to another queue.
+//! Move tasks: they take a dead-letter queue's messages back to where they came from, or to another queue. SQS starts
+//! those that move every message, and the server's own API those that are a [`Redrive`].
 //!
 //! A queue's recent tasks are one note on its shard, and a running one has a stored task in a lane of its own.
 //! Messages, progress and the next step share a commit, so each message moves once, whenever the server stops.
 
+mod origin;
+mod redrive;
 mod run;
 
 use std::sync::Arc;
@@ -14,6 +17,7 @@ use uuid::Uuid;
 use wire::Error;
 use wire::sqs::error::{INVALID_PARAMETER_VALUE, OVER_LIMIT, RESOURCE_NOT_FOUND};
 
+pub use self::redrive::{Redrive, Report, Tally};
 pub(crate) use self::run::run;
 use super::Queue;
 use crate::access::Author;
@@ -39,9 +43,11 @@ pub struct MoveTask {
     pub rate: Option<u32>,
     pub started_at: Timestamp,
     /// The messages that were visible at the start. No more are moved, so one that fails again cannot circle for ever.
+    /// For a redrive, those that it is to look at.
     pub to_move: u64,
     pub moved: u64,
     pub status: Status,
+    pub redrive: Option<Redrive>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,13 +66,36 @@ enum Note {
 
 #[derive(Serialize, Deserialize)]
 enum Job {
-    Move { source_arn: Arc<str>, id: Uuid },
+    Move {
+        source_arn: Arc<str>,
+        id: Uuid,
+    },
+    /// A message that the task counted as moved has come back, because its destination had been deleted.
+    Returned {
+        source_arn: Arc<str>,
+        id: Uuid,
+        destination_arn: Arc<str>,
+    },
+}
+
+impl Job {
+    fn at(&self, due: Timestamp) -> Effect {
+        let (Self::Move { id, .. } | Self::Returned { id, .. }) = self;
+        let lane = Lane::Work { kind: LANE_KIND.into(), name: id.to_string().into() };
+        Effect::Schedule { lane, due, id: None, payload: shard::encode(self) }
+    }
 }
 
 impl MoveTask {
+    pub fn is_dry_run(&self) -> bool {
+        self.redrive.as_ref().is_some_and(|redrive| redrive.is_dry_run)
+    }
+
     /// How long the rate limit makes this many messages take.
     fn pace(&self, messages: usize) -> Duration {
-        self.rate.map_or(Duration::ZERO, |rate| Duration::from_millis((messages as u64 * 1000).div_ceil(rate.into())))
+        self.rate
+            .filter(|_| !self.is_dry_run())
+            .map_or(Duration::ZERO, |rate| Duration::from_millis((messages as u64 * 1000).div_ceil(rate.into())))
     }
 }
 
@@ -84,7 +113,9 @@ impl Queue {
         format!("{NOTE_PREFIX}{}/{}/", self.arn, self.address.id.0)
     }
 
-    fn record_moves(&self, history: Vec<MoveTask>) -> (ShardId, Effect) {
+    fn record_moves(&self, mut history: Vec<MoveTask>) -> (ShardId, Effect) {
+        let ended = history.iter_mut().filter(|task| task.status != Status::Running);
+        ended.filter_map(|task| task.redrive.as_mut()).for_each(|redrive| redrive.course = None);
         (
             self.address.shard,
             Effect::Note { name: self.moves_note(), value: Some(shard::encode(&Note::History(history))) },
@@ -104,6 +135,7 @@ impl Queue {
         author: Author,
         destination_arn: Option<String>,
         rate: Option<u32>,
+        redrive: Option<Redrive>,
     ) -> Result<Uuid, Error> {
         let _turn = self.moves.lock().await;
         let mut history = self.move_tasks(engine).await?;
@@ -117,17 +149,24 @@ impl Queue {
                 OVER_LIMIT.with(format!("An account can have at most {RUNNING_MAX} active message move tasks."))
             );
         }
-        let to_move = engine.shard(self.address.shard).depth(self.address.id).await?.visible;
+        let depth = engine.shard(self.address.shard).depth(self.address.id).await?;
+        let to_move = depth.visible + if redrive.is_some() { depth.in_flight } else { 0 };
         let (id, started_at) = (Uuid::new_v4(), engine.clock.now());
-        let task =
-            MoveTask { id, author, destination_arn, rate, started_at, to_move, moved: 0, status: Status::Running };
-        let first_step = Effect::Schedule {
-            lane: Lane::Work { kind: LANE_KIND.into(), name: id.to_string().into() },
-            // A second's allowance is earned before it is spent, so the rate is never exceeded since the start.
-            due: started_at + task.pace(rate.unwrap_or_default() as usize),
-            id: None,
-            payload: shard::encode(&Job::Move { source_arn: self.arn.clone(), id }),
+        let task = MoveTask {
+            id,
+            author,
+            destination_arn,
+            rate,
+            started_at,
+            to_move,
+            moved: 0,
+            status: Status::Running,
+            redrive,
         };
+        // A second's allowance is earned before it is spent, so the rate is never exceeded since the start.
+        let due = started_at + task.pace(rate.unwrap_or_default() as usize);
+        let first_step = Job::Move { source_arn: self.arn.clone(), id }.at(due);
+        history.retain(|earlier| !earlier.is_dry_run());
         history.insert(0, task);
         history.truncate(HISTORY_MAX);
         engine.apply(vec![self.record_moves(history), (self.address.shard, first_step)]).await?;

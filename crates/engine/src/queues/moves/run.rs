@@ -3,45 +3,104 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shard::{Effect, Fallback, Message, NewMessage, Outcome, Receive, Refusal, ShardId, Timestamp, Verdict};
+use shard::{Effect, Message, NewMessage, Outcome, Receive, Refusal, ShardId, Verdict};
 use uuid::Uuid;
 use wire::sqs::error::{ACCESS_DENIED, INTERNAL_FAILURE, QUEUE_DOES_NOT_EXIST};
 
-use super::{Job, MoveTask, Status, running};
-use crate::access::{Context, Identity, Resource};
+use super::origin::{arrival, may};
+use super::{Job, MoveTask, Status, redrive, running};
+use crate::access::Identity;
 use crate::driver::{CallError, DueLane, Held, Settlement, Taken};
 use crate::engine::Engine;
-use crate::queues::{CONSUMER_ACTIONS, Draft, Queue, SEND_ACTION};
+use crate::queues::browse::PAGE_MESSAGES;
+use crate::queues::{CONSUMER_ACTIONS, Queue};
 
 /// What one commit moves at most (ours).
 const BATCH_MESSAGES_MAX: u64 = 1000;
 const BATCH_BYTES_MAX: usize = 4 << 20;
-/// How long a task may run (AWS's limit).
+/// How long a task that SQS started may run (AWS's limit).
 const LIFETIME_MAX: Duration = Duration::from_secs(36 * 3600);
 /// The pause while all that is left waits behind messages that someone else has in flight.
 const BLOCKED_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane) {
+    let mut page_max = PAGE_MESSAGES;
     while let Some(job) = lane.take(1).await.and_then(|mut jobs| jobs.pop()) {
         // A shard that was away announces the lane again, with all as it was last committed.
-        if let Err(error) = step(&engine, job).await {
+        if let Err(error) = step(&engine, job, &mut page_max).await {
             tracing::warn!("a move task was interrupted: {error}");
         }
     }
 }
 
-async fn step(engine: &Engine, job: Taken) -> Result<(), CallError> {
-    let Ok(Job::Move { source_arn, id }) = shard::decode(&job.payload) else {
+async fn step(engine: &Engine, job: Taken, page_max: &mut usize) -> Result<(), CallError> {
+    let Ok(work) = shard::decode::<Job>(&job.payload) else {
         return end(job).await.and(Err(Refusal::Corrupt.into()));
     };
-    let Some(source) = engine.catalog.get::<Queue>(&source_arn) else { return end(job).await };
+    let (Job::Move { source_arn, id } | Job::Returned { source_arn, id, .. }) = &work;
+    let Some(source) = engine.catalog.get::<Queue>(source_arn) else { return end(job).await };
     let _turn = source.moves.lock().await;
-    let now = engine.clock.now();
-    let (mut history, mut settlements) = match plan(engine, &source, id, now).await {
-        Ok(Some(planned)) => planned,
-        Ok(None) | Err(CallError::Refused(Refusal::NoSuchQueue)) => return end(job).await,
+    let mut history = match source.move_tasks(engine).await {
         Err(error @ CallError::Refused(_)) => return end(job).await.and(Err(error)),
-        Err(unavailable) => return Err(unavailable),
+        history => history?,
+    };
+    if let Job::Returned { destination_arn, .. } = &work {
+        note_return(&mut history, *id, destination_arn);
+        return conclude(&source, history, job).await;
+    }
+    let Some(task) = running(&mut history).filter(|task| task.id == *id) else { return end(job).await };
+    match mover(engine, &source, task) {
+        Ok(mover) if task.redrive.is_some() => redrive::step(engine, &mover, &source, history, job, page_max).await,
+        Ok(mover) => move_batch(engine, &mover, &source, history, job).await,
+        Err(reason) => {
+            task.status = Status::Failed(reason.into());
+            conclude(&source, history, job).await
+        }
+    }
+}
+
+async fn end(job: Taken) -> Result<(), CallError> {
+    Ok(job.finish(Vec::new()).commit().await.map(drop)?)
+}
+
+async fn conclude(source: &Queue, history: Vec<MoveTask>, job: Taken) -> Result<(), CallError> {
+    Ok(job.finish(vec![source.record_moves(history)]).commit().await.map(drop)?)
+}
+
+fn note_return(history: &mut [MoveTask], id: Uuid, destination_arn: &str) {
+    let Some(task) = history.iter_mut().find(|task| task.id == id) else { return };
+    task.moved = task.moved.saturating_sub(1);
+    match &mut task.redrive {
+        Some(redrive) => redrive.report.note_return(destination_arn),
+        None => task.status = Status::Failed(QUEUE_DOES_NOT_EXIST.query_code.into()),
+    }
+}
+
+/// The task's author with its present rights, or the task's reason for failing.
+fn mover(engine: &Engine, source: &Queue, task: &MoveTask) -> Result<Arc<Identity>, &'static str> {
+    if task.redrive.is_none() && engine.clock.now().since(task.started_at) > LIFETIME_MAX {
+        return Err("TaskTimedOut");
+    }
+    let root_arn = format!("arn:{}:iam::{}:root", wire::partition(&source.region), source.account);
+    let mover = engine.author(&task.author, &root_arn).ok();
+    mover
+        .filter(|mover| CONSUMER_ACTIONS.iter().all(|action| may(mover, action, source)))
+        .ok_or(ACCESS_DENIED.query_code)
+}
+
+/// The running task is the first of `history`.
+async fn move_batch(
+    engine: &Engine,
+    mover: &Identity,
+    source: &Queue,
+    mut history: Vec<MoveTask>,
+    job: Taken,
+) -> Result<(), CallError> {
+    let now = engine.clock.now();
+    let mut settlements = match plan(engine, mover, source, &mut history[0]).await {
+        Err(CallError::Refused(Refusal::NoSuchQueue)) => return end(job).await,
+        Err(error @ CallError::Refused(_)) => return end(job).await.and(Err(error)),
+        settlements => settlements?,
     };
     let (task, count, progress) = (&history[0], settlements.len(), vec![source.record_moves(history.clone())]);
     settlements.push(if task.status == Status::Running {
@@ -64,30 +123,14 @@ async fn step(engine: &Engine, job: Taken) -> Result<(), CallError> {
     Ok(())
 }
 
-async fn end(job: Taken) -> Result<(), CallError> {
-    Ok(job.finish(Vec::new()).commit().await.map(drop)?)
-}
-
-/// The next batch, and the history as it will be once that has moved. Nothing, if the task is no longer running.
+/// The next batch. Leaves `task` as it will be once that has moved.
 async fn plan(
     engine: &Engine,
+    mover: &Identity,
     source: &Queue,
-    id: Uuid,
-    now: Timestamp,
-) -> Result<Option<(Vec<MoveTask>, Vec<Settlement>)>, CallError> {
-    let mut history = source.move_tasks(engine).await?;
-    let Some(task) = running(&mut history).filter(|task| task.id == id) else { return Ok(None) };
+    task: &mut MoveTask,
+) -> Result<Vec<Settlement>, CallError> {
     let (shard, left, mut settlements) = (engine.shard(source.address.shard), task.to_move - task.moved, Vec::new());
-    if now.since(task.started_at) > LIFETIME_MAX {
-        task.status = Status::Failed("TaskTimedOut".into());
-        return Ok(Some((history, settlements)));
-    }
-    let root_arn = format!("arn:{}:iam::{}:root", wire::partition(&source.region), source.account);
-    let mover = engine.author(&task.author, &root_arn).ok();
-    let Some(mover) = mover.filter(|mover| CONSUMER_ACTIONS.iter().all(|action| may(mover, action, source))) else {
-        task.status = Status::Failed(ACCESS_DENIED.query_code.into());
-        return Ok(Some((history, settlements)));
-    };
     let max = left.min(task.rate.map_or(BATCH_MESSAGES_MAX, u64::from)) as usize;
     let receive = Receive { max_bytes: BATCH_BYTES_MAX, redrive: None, ..source.receive(engine, max) };
     let held = match shard.hold(source.address.id, receive, Duration::ZERO).await {
@@ -97,7 +140,7 @@ async fn plan(
     };
     let is_drained = held.is_empty() && shard.depth(source.address.id).await?.visible == 0;
     for mut message in held {
-        match arrival(engine, &mover, source, task, &mut message, now) {
+        match moved(engine, mover, source, task, &mut message) {
             Ok(effect) => settlements.push(message.settle(Verdict::Delete, vec![effect])),
             // This message and those after it stay, so a FIFO group keeps its order.
             Err(reason) => {
@@ -110,44 +153,22 @@ async fn plan(
     if is_drained || task.moved == task.to_move {
         task.status = Status::Completed;
     }
-    Ok(Some((history, settlements)))
-}
-
-fn may(mover: &Identity, action: &str, queue: &Queue) -> bool {
-    mover.check(action, Resource::with_policy(&queue.arn, queue.attributes.policy.as_ref()), &Context::INTERNAL).is_ok()
+    Ok(settlements)
 }
 
 /// The dead letter as a new message of its destination, or the task's reason for failing.
-fn arrival(
+fn moved(
     engine: &Engine,
     mover: &Identity,
     source: &Queue,
     task: &MoveTask,
     held: &mut Held,
-    now: Timestamp,
 ) -> Result<(ShardId, Effect), &'static str> {
     held.open(&engine.keyring).map_err(|error| wire::Error::from(error).kind().query_code)?;
-    let Message { envelope, content } =
-        Message::decode(&held.message.stored).map_err(|_| INTERNAL_FAILURE.query_code)?;
-    let arn =
-        task.destination_arn.as_deref().or(envelope.dead_letter_source).ok_or("CouldNotDetermineMessageSource")?;
+    let message = Message::decode(&held.message.stored).map_err(|_| INTERNAL_FAILURE.query_code)?;
+    let arn = task.destination_arn.as_deref().or(message.envelope.dead_letter_source);
+    let arn = arn.ok_or("CouldNotDetermineMessageSource")?;
     let destination = engine.catalog.get::<Queue>(arn).ok_or(QUEUE_DOES_NOT_EXIST.query_code)?;
-    if !may(mover, SEND_ACTION, &destination) {
-        return Err(ACCESS_DENIED.query_code);
-    }
-    let original = Box::new(NewMessage::unreceived(&held.message, &envelope));
-    // No other message has this id, so the destination cannot take the message for a duplicate and drop it.
-    let deduplication_id = destination.attributes.fifo.then(|| Uuid::from_bytes(envelope.id).to_string());
-    let draft = Draft {
-        body: content.body,
-        attributes: content.attributes,
-        sender: envelope.sender,
-        group: envelope.group,
-        deduplication_id: deduplication_id.as_deref(),
-        trace_header: envelope.trace_header,
-        delay: None,
-    };
-    let message = destination.prepare(engine, draft, now).map_err(|error| error.kind().query_code)?.message;
-    let (to, fallback) = (destination.address, Fallback::Restore(source.address, original));
-    Ok((to.shard, Effect::Enqueue { queue: to.id, message, fallback }))
+    let original = NewMessage::unreceived(&held.message, &message.envelope);
+    arrival(engine, mover, (source, task.id), &destination, message, original).map_err(|error| error.kind().query_code)
 }

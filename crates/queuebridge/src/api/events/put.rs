@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
+use engine::Effects;
 use engine::buses::{self, ENTRIES_BYTES_LIMIT, Entry, EntryError, PutError, Sender};
 use engine::delivery::undelivered;
 use engine::metrics::{Stat, account_arn};
-use engine::{Effects, Engine};
 use pattern::{Document, Pattern};
 use wire::Error;
 use wire::error::common::{ACCESS_DENIED, VALIDATION};
@@ -43,13 +43,12 @@ async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -
     if size >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
-    let sender = Sender::Client(caller.identity, caller.context);
     let (now, mut effects) = (caller.engine.clock.now(), Effects::with_capacity(request.entries.len()));
     let mut results = Vec::with_capacity(request.entries.len());
     for run in request.entries.chunk_by(|a, b| a.event_bus_name == b.event_bus_name) {
         let bus_arn = scope::any_bus_arn(caller, run[0].event_bus_name.as_deref());
         let stamped = run.iter().map(|given| entry(caller, given).stamp(now));
-        results.extend(stamped.map(|stamped| put(caller.engine, &bus_arn, &stamped, &sender, &mut effects)));
+        results.extend(stamped.map(|stamped| put(caller, &bus_arn, &stamped, &mut effects)));
     }
     caller.engine.apply(effects).await?;
     let failed = results.iter().filter(|result| result.event_id.is_none()).count();
@@ -69,13 +68,7 @@ fn entry<'a>(caller: &Caller<'a>, given: &'a PutEventsRequestEntry) -> Entry<'a>
     }
 }
 
-fn put(
-    engine: &Engine,
-    bus_arn: &str,
-    stamped: &buses::Stamped,
-    sender: &Sender,
-    effects: &mut Effects,
-) -> PutEventsResultEntry {
+fn put(caller: &Caller, bus_arn: &str, stamped: &buses::Stamped, effects: &mut Effects) -> PutEventsResultEntry {
     let failed = |code: &str, message| PutEventsResultEntry {
         event_id: None,
         error_code: Some(code.to_owned()),
@@ -85,10 +78,11 @@ fn put(
         Ok(event) => event,
         Err(error) => return failed(error.code(), error.to_string()),
     };
-    match buses::put(engine, bus_arn, &event, sender, effects) {
+    let (engine, sender) = (caller.engine, caller.identity);
+    match buses::put(engine, bus_arn, &event, &Sender::Client(sender, caller.context), effects) {
         Ok(()) => {}
         // AWS accepts such an event, and drops it.
-        Err(PutError::NoSuchBus(_)) => undelivered::keep_for_missing_bus(engine, bus_arn, &event, effects),
+        Err(PutError::NoSuchBus(_)) => undelivered::keep_for_missing_bus(engine, bus_arn, &event, sender, effects),
         Err(PutError::Key(error)) => return failed(KEY_ERROR_CODE, error.to_string()),
         Err(refusal) => return failed(ACCESS_DENIED.shape, refusal.to_string()),
     }

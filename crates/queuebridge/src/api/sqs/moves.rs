@@ -108,7 +108,7 @@ pub async fn start(
             "The source and the destination must be the same type of queue.",
         ));
     }
-    let id = source.start_move(engine, caller.identity.author().clone(), destination_arn, rate).await?;
+    let id = source.start_move(engine, caller.identity.author().clone(), destination_arn, rate, None).await?;
     Ok(StartMessageMoveTaskResult { task_handle: Some(handle(&source, id)) })
 }
 
@@ -118,7 +118,8 @@ pub async fn list(
 ) -> Result<ListMessageMoveTasksResult, Error> {
     let max = count("MaxResults", request.max_results.unwrap_or(1), HISTORY_MAX as u32)?;
     let source = queue(caller, "SourceArn", &request.source_arn)?;
-    let tasks = source.move_tasks(caller.engine).await?.into_iter().take(max as usize);
+    let tasks =
+        source.move_tasks(caller.engine).await?.into_iter().filter(|task| !task.is_dry_run()).take(max as usize);
     let results: Vec<_> = tasks.map(|task| describe(&source, task)).collect();
     Ok(ListMessageMoveTasksResult { results: (!results.is_empty()).then_some(results) })
 }

@@ -118,6 +118,7 @@ fn draft<'a>(caller: &Caller<'a>, queue: &Queue, entry: &'a Entry) -> Result<(Dr
     };
     let propagated = || caller.parts.headers.get("x-amzn-trace-id")?.to_str().ok().filter(|text| is_trace_header(text));
     let draft = Draft {
+        given_up: None,
         body: &entry.message_body,
         attributes,
         sender: caller.account,
