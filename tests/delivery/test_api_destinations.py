@@ -116,6 +116,19 @@ def test_refused_credentials_deauthorize_the_connection_until_it_is_updated(serv
     assert server.events.describe_api_destination(Name="hook")["ApiDestinationState"] == "ACTIVE"
 
 
+def test_a_token_endpoint_that_is_away_ends_authorizing_and_is_asked_again(server, endpoint):
+    endpoint.script("/token", 503)
+    add_rule(server, destination(server, endpoint.url(), kind=OAUTH, auth=oauth(endpoint)))
+    await_state(server, "DEAUTHORIZED")
+    assert "503" in server.events.describe_connection(Name="hook")["StateReason"]
+    put(server)
+    server.restart()
+    endpoint.script("/token", tokens(3600))
+    await_state(server, "AUTHORIZED")
+    assert "StateReason" not in server.events.describe_connection(Name="hook")
+    endpoint.wait_for(1, "/")
+
+
 def test_an_oauth_endpoint_that_is_no_url_shows_in_the_state(server, endpoint):
     parameters = oauth(endpoint)["OAuthParameters"] | {"AuthorizationEndpoint": "nowhere", "HttpMethod": "put"}
     destination(server, endpoint.url(), kind=OAUTH, auth={"OAuthParameters": parameters})

@@ -52,6 +52,8 @@ pub enum Credentials {
 pub enum ConnectionState {
     /// The token endpoint has not answered yet. Deliveries are tried all the same.
     Authorizing,
+    /// The token endpoint gave no verdict. It is asked again, and deliveries are tried all the same.
+    Unreachable,
     Authorized,
     Deauthorized,
 }
@@ -77,7 +79,8 @@ impl Definition for Connection {
     }
 
     fn changed(engine: &Arc<Engine>, _old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
-        if let Some(new) = new.filter(|new| new.state == ConnectionState::Authorizing) {
+        let is_undecided = |state| matches!(state, ConnectionState::Authorizing | ConnectionState::Unreachable);
+        if let Some(new) = new.filter(|new| is_undecided(new.state)) {
             let (stopping, work) = (engine.stopping().clone(), authorize(engine.clone(), new.clone()));
             engine.spawn(async move { _ = stopping.run_until_cancelled(work).await });
         }
@@ -121,10 +124,11 @@ impl Credentials {
     }
 }
 
-/// Asks for a first token until the endpoint gives a verdict, and records that, unless the connection has changed.
+/// Asks for a first token until the endpoint gives a verdict, and records each new state, unless the connection has changed.
 async fn authorize(engine: Arc<Engine>, connection: Arc<Connection>) {
-    let mut pause = AUTHORIZE_PAUSE_MIN;
+    let mut pause = if connection.state == ConnectionState::Unreachable { AUTHORIZE_PAUSE_MIN } else { Duration::ZERO };
     loop {
+        engine.clock.sleep_until(engine.clock.now() + pause).await;
         let verdict = async { connection.open()?.authorize(&engine.client, timeout(&engine)).await }.await;
         if let Ok(mut edit) = engine.edit().await {
             if !engine.connection(&connection.arn).is_some_and(|current| Arc::ptr_eq(&current, &connection)) {
@@ -137,22 +141,27 @@ async fn authorize(engine: Arc<Engine>, connection: Arc<Connection>) {
                 }
             }
         }
-        engine.clock.sleep_until(engine.clock.now() + pause).await;
-        pause = AUTHORIZE_PAUSE_MAX.min(pause * 2);
+        pause = (pause * 2).clamp(AUTHORIZE_PAUSE_MIN, AUTHORIZE_PAUSE_MAX);
     }
 }
 
 fn judge(connection: &Connection, verdict: Result<(), Failure>, now: Timestamp) -> Option<Connection> {
     let connection = connection.clone();
     match verdict {
-        Ok(()) => Some(Connection { state: ConnectionState::Authorized, authorized_at: now, ..connection }),
+        Ok(()) => Some(Connection {
+            state: ConnectionState::Authorized,
+            state_reason: None,
+            authorized_at: now,
+            ..connection
+        }),
         Err(failure) if failure.retry == Retry::Never || failure.code == ErrorCode::NoPermissions => {
             tracing::warn!("connection {} is deauthorized: {:?}", connection.arn, failure.message);
             Some(Connection { state: ConnectionState::Deauthorized, state_reason: Some(failure.message), ..connection })
         }
         Err(failure) => {
             tracing::warn!("connection {} has no token yet: {:?}", connection.arn, failure.message);
-            None
+            let (state, state_reason) = (ConnectionState::Unreachable, Some(failure.message));
+            (connection.state != state).then_some(Connection { state, state_reason, ..connection })
         }
     }
 }

@@ -47,7 +47,8 @@ fn state(connection: &Connection) -> &'static str {
     match connection.state {
         ConnectionState::Authorizing => "AUTHORIZING",
         ConnectionState::Authorized => "AUTHORIZED",
-        ConnectionState::Deauthorized => "DEAUTHORIZED",
+        // Terraform waits for as long as a connection is `AUTHORIZING`.
+        ConnectionState::Unreachable | ConnectionState::Deauthorized => "DEAUTHORIZED",
     }
 }
 
