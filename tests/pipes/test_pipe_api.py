@@ -6,6 +6,8 @@ from pipes_support import ENRICHER, HANDLER, LOG_GROUP, ROLE, batching, filterin
 
 from harness import ACCOUNT, REGION, redrive_policy, wait_until
 
+DEFAULT_BATCH = {"SqsQueueParameters": {"BatchSize": 10}}
+
 
 def arn(service, resource):
     return f"arn:aws:{service}:{REGION}:{ACCOUNT}:{resource}"
@@ -38,6 +40,13 @@ def test_a_pipe_describes_what_was_set_even_after_a_restart(start_bench):
     shared = {name: created[name] for name in ("Arn", "Name", "CreationTime", "LastModifiedTime")}
     rest = {"Source": bench.source.arn, "Target": HANDLER, "RoleArn": ROLE, "CurrentState": "STOPPED"}
     assert described == settings | shared | rest
+
+
+def test_the_default_batch_size_is_described_and_follows_the_target(bench):
+    bench.create()
+    assert bench.describe()["SourceParameters"] == DEFAULT_BATCH
+    bench.update(Target=arn("events", "api-destination/d/1"))
+    assert bench.describe()["SourceParameters"] == {"SqsQueueParameters": {"BatchSize": 1}}
 
 
 def test_each_change_passes_through_its_state(bench):
@@ -82,7 +91,7 @@ def test_empty_values_remove_settings(bench):
     bench.update(SourceParameters=filtering(), Enrichment="", TargetParameters={"InputTemplate": ""})
     described = bench.describe()
     assert "Enrichment" not in described
-    assert [described[f"{group}Parameters"] for group in ("Source", "Enrichment", "Target")] == [{}, {}, {}]
+    assert [described[f"{group}Parameters"] for group in ("Source", "Enrichment", "Target")] == [DEFAULT_BATCH, {}, {}]
 
 
 def test_a_new_kind_of_target_drops_the_old_kinds_parameters(bench):

@@ -118,6 +118,12 @@ impl Pipe {
         name_in(&self.arn)
     }
 
+    /// What `BatchSize` is unless it is given: one poll's worth, or less if the enrichment or the target takes less.
+    pub fn default_batch_size(&self) -> usize {
+        let kinds = self.enrichment.iter().chain([&self.target]).filter_map(|arn| Kind::parse(arn).ok());
+        kinds.map(|(_, kind)| kind.batch_limits().records).fold(POLL_MESSAGES, usize::min)
+    }
+
     /// Says why the pipe cannot run on this server, if it cannot.
     pub fn check(&self, engine: &Engine) -> Result<(), String> {
         self.plan(engine).map(drop)
@@ -172,7 +178,7 @@ impl Pipe {
         let queue = given.sqs_queue_parameters.unwrap_or_default();
         let narrowest = stages.min_by_key(|stage| stage.records_max()).expect("there is a target");
         let limit = narrowest.records_max();
-        let batch_size = queue.batch_size.map_or(POLL_MESSAGES.min(limit), |size| size as usize);
+        let batch_size = queue.batch_size.map_or_else(|| self.default_batch_size(), |size| size as usize);
         if batch_size > limit {
             return Err(format!("BatchSize is {batch_size}, but {} takes at most {limit} at once.", narrowest.arn()));
         }

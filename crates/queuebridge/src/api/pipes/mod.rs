@@ -226,12 +226,13 @@ fn find_or_leaving(caller: &Caller, name: &str) -> Result<(Arc<Pipe>, State), Er
 async fn describe(caller: &Caller<'_>, request: DescribePipeRequest) -> Result<DescribePipeResponse, Error> {
     let (pipe, state) = find_or_leaving(caller, &request.name)?;
     let pipe = Arc::unwrap_or_clone(unlocked(pipe)?);
+    let source_parameters = parameters::described_source(&pipe);
     Ok(answer!(DescribePipeResponse, pipe, state,
         state_reason: state.reason,
         description: pipe.description,
         role_arn: Some(pipe.role_arn),
         source: Some(pipe.source),
-        source_parameters: pipe.source_parameters,
+        source_parameters: Some(source_parameters),
         enrichment: pipe.enrichment,
         enrichment_parameters: pipe.enrichment_parameters,
         target: Some(pipe.target),

@@ -10,7 +10,7 @@ use wire::Error;
 use wire::pipes::error::VALIDATION;
 use wire::pipes::{
     CloudwatchLogsLogDestination, FirehoseLogDestination, PipeLogConfiguration, PipeLogConfigurationParameters,
-    UpdatePipeRequest,
+    PipeSourceParameters, UpdatePipeRequest,
 };
 
 use super::desired_state;
@@ -115,6 +115,14 @@ pub fn without_blanks(mut pipe: Pipe) -> Pipe {
         group.filter_criteria.take_if(|criteria| criteria.filters.as_ref().is_none_or(Vec::is_empty));
     }
     pipe
+}
+
+/// As on AWS, the batch size shows even if it was never given. Without it, Terraform plans an empty block for ever.
+pub fn described_source(pipe: &Pipe) -> PipeSourceParameters {
+    let mut parameters = pipe.source_parameters.clone().unwrap_or_default();
+    let queue = parameters.sqs_queue_parameters.get_or_insert_default();
+    queue.batch_size.get_or_insert_with(|| pipe.default_batch_size() as i32);
+    parameters
 }
 
 pub fn described(given: PipeLogConfigurationParameters) -> PipeLogConfiguration {
