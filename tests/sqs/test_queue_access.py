@@ -39,6 +39,14 @@ def test_a_configured_domain_puts_the_region_in_the_url(start_server):
     assert drain(sqs, url) == ["a"]
 
 
+def test_the_word_queue_in_a_url_stands_for_the_callers_account(server):
+    own, other = server.sqs, server.client("sqs", account=OTHER)
+    urls = [create_queue(sqs, "orders") for sqs in (own, other)]
+    other.send_message(QueueUrl=f"{server.url}/queue/orders", MessageBody="b")
+    assert raw.request(server, "GET", "/queue/orders?Action=SendMessage&MessageBody=a")[0] == 200
+    assert [drain(own, urls[0]), drain(other, urls[1])] == [["a"], ["b"]]
+
+
 @pytest.mark.parametrize("policies", ["enforce", "warn"])
 def test_another_account_can_do_only_what_it_is_permitted(start_server, policies):
     server = start_server("--policies", policies)

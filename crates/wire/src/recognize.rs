@@ -112,10 +112,14 @@ fn by_action(parts: &Parts, body: &[u8], signing_name: Option<&str>) -> Recogniz
     Ok((responder, route, Input::Query(parameters)))
 }
 
+/// Stands for the caller's account in a queue's URL. Settings written for ElasticMQ have `/queue/NAME`.
+pub const OWN_ACCOUNT_SEGMENT: &str = "queue";
+
 /// The request's own URL, if its path ends with an account and a name.
 fn queue_url(parts: &Parts) -> Option<String> {
     let path = parts.uri.path().trim_end_matches('/');
     let account = path.rsplit('/').nth(1)?;
     let host = parts.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-    (account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("http://{host}{path}"))
+    let is_number = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
+    (is_number || account == OWN_ACCOUNT_SEGMENT).then(|| format!("http://{host}{path}"))
 }

@@ -13,7 +13,8 @@ impl<'a> QueueUrl<'a> {
     /// the caller's `region` or `account`.
     pub fn parse(settings: &Settings, url: &'a str, region: &'a str, account: &'a str) -> Self {
         let mut segments = url.trim_end_matches('/').rsplit('/');
-        let (name, account) = (segments.next().unwrap_or_default(), segments.next().unwrap_or(account));
+        let name = segments.next().unwrap_or_default();
+        let account = segments.next().filter(|segment| *segment != wire::OWN_ACCOUNT_SEGMENT).unwrap_or(account);
         Self { region: told_region(settings, url).unwrap_or(region), account, name }
     }
 }
