@@ -36,16 +36,17 @@ fn run_suites(tools: &Path, postgres: Option<&Postgres>, sdk_only: bool, pytest_
     if !sdk_only {
         run_suite(&mut cargo(&["test", "--workspace"])?)?;
     }
-    run(&mut cargo(&["build", "--package", "queuebridge"])?)?;
     let path = [tools].into_iter().chain(postgres.map(Postgres::bin)).map(Path::to_owned).chain(search_path());
-    run_suite(
-        tool(tools, "pytest")
-            .arg("--numprocesses=auto")
-            .args(pytest_arguments)
-            .env("PATH", env::join_paths(path)?)
-            .env("QUEUEBRIDGE_TEST_NODE_MODULES", node::modules()?)
-            .env("QUEUEBRIDGE_BINARY", target()?.join("debug/queuebridge")),
-    )
+    run_suite(pytest(tools)?.arg("--numprocesses=auto").args(pytest_arguments).env("PATH", env::join_paths(path)?))
+}
+
+/// Builds the binary, and returns a pytest command that tests it.
+pub fn pytest(tools: &Path) -> Result<Command> {
+    run(&mut cargo(&["build", "--package", "queuebridge"])?)?;
+    let mut pytest = tool(tools, "pytest");
+    pytest.env("QUEUEBRIDGE_TEST_NODE_MODULES", node::modules()?);
+    pytest.env("QUEUEBRIDGE_BINARY", target()?.join("debug/queuebridge"));
+    Ok(pytest)
 }
 
 pub fn lint() -> Result<()> {

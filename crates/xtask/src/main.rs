@@ -2,8 +2,11 @@
 
 mod bench;
 mod check;
+mod clients;
 mod codegen;
+mod conda;
 mod node;
+mod pinned;
 mod postgres;
 mod process;
 mod python;
@@ -24,6 +27,12 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         pytest_arguments: Vec<String>,
     },
+    /// Run the slower tests of real clients: the AWS CLI v2, old and new boto3, sqs-consumer, Celery and OpenTofu
+    Clients {
+        /// Passed to pytest
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        pytest_arguments: Vec<String>,
+    },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
     /// Measure release builds with the yardstick, optionally beside a peer
@@ -40,6 +49,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test { sdk_only, pytest_arguments } => check::test(sdk_only, &pytest_arguments),
+        Task::Clients { pytest_arguments } => clients::test(&pytest_arguments),
         Task::Lint => check::lint(),
         Task::Bench { arguments } => bench::run(arguments),
         Task::Codegen => codegen::run(),

@@ -1,29 +1,25 @@
-//! The JavaScript SDK that `tests/package.json` pins.
+//! The JavaScript packages that `tests/package.json` pins.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::{run, target, workspace};
+use crate::pinned;
+use crate::process::run;
 
-/// Returns the `node_modules` folder, after installing it anew if the pins have changed.
+/// Returns the `node_modules` folder.
 pub fn modules() -> Result<PathBuf> {
-    let (tests, folder) = (workspace().join("tests"), target()?.join("node"));
-    let (modules, pins) = (folder.join("node_modules"), fs::read(tests.join("package-lock.json"))?);
-    let lock = File::create(folder.with_extension("lock"))?;
-    lock.lock()?;
-    let installed = modules.join(".pins");
-    if fs::read(&installed).ok().as_ref() != Some(&pins) {
-        eprintln!("Installing the JavaScript SDK in {}", folder.display());
-        fs::create_dir_all(&folder)?;
+    let folder = pinned::folder("node", "tests/package-lock.json", |folder, pins| {
+        fs::create_dir(folder)?;
         for file in ["package.json", "package-lock.json"] {
-            fs::copy(tests.join(file), folder.join(file))?;
+            fs::copy(pins.with_file_name(file), folder.join(file))?;
         }
-        run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(&folder))
-            .context("the tests need Node.js 20 or later with npm")?;
-        fs::write(installed, pins)?;
-    }
-    Ok(modules)
+        // npm would warn that sqs-consumer wants a newer Node, which the suite that runs it brings.
+        let options = ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
+        run(Command::new("npm").args(options).current_dir(folder))
+            .context("the tests need Node.js 20 or later with npm")
+    })?;
+    Ok(folder.join("node_modules"))
 }

@@ -9,13 +9,13 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::conda;
 use crate::process::{Daemon, free_port, read, search_path};
 
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;
 /// Where Debian, Red Hat and Homebrew keep a folder for each version, off the search path.
 const VERSIONS_FOLDERS: [&str; 4] = ["/usr/lib/postgresql", "/usr", "/opt/homebrew/opt", "/usr/local/opt"];
-const CONDA_CLIENTS: [&str; 3] = ["micromamba", "mamba", "conda"];
 /// The tests kill queuebridge and never the machine, so the database need not sync.
 const SETTINGS: [&str; 4] =
     ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=500", "fsync=off"];
@@ -90,12 +90,8 @@ fn installed() -> Option<PathBuf> {
 
 /// Installs beside the data, where `nobody` can read it. The client caches the download.
 fn install(prefix: &Path) -> Result<PathBuf> {
-    let folders = search_path();
-    let client = CONDA_CLIENTS.iter().find(|client| folders.iter().any(|folder| folder.join(client).exists()));
-    let client =
-        client.context("install the system's PostgreSQL server package, or micromamba to fetch conda-forge's")?;
+    let mut create = conda::create(prefix).context("install the system's PostgreSQL server package, or micromamba")?;
     eprintln!("Installing PostgreSQL from conda-forge");
-    let options = ["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"];
-    read(Command::new(client).args(options).arg(prefix).arg("postgresql"))?;
+    read(create.arg("postgresql"))?;
     Ok(prefix.join("bin"))
 }

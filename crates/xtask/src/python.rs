@@ -1,27 +1,24 @@
-//! The virtual environment with the tools that `tests/requirements.txt` pins.
+//! Virtual environments, each with the packages that a requirements file pins.
 
-use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::{run, target, workspace};
+use crate::pinned;
+use crate::process::run;
 
-/// Returns the environment's `bin` folder, after building it anew if the pins have changed.
+/// The `bin` folder with the tools of the tests and lints.
 pub fn tools() -> Result<PathBuf> {
-    let requirements = workspace().join("tests/requirements.txt");
-    let pins = fs::read(&requirements)?;
-    let folder = target()?.join("venv");
-    let (bin, installed) = (folder.join("bin"), folder.join("requirements.txt"));
-    let lock = File::create(folder.with_extension("lock"))?;
-    lock.lock()?;
-    if !bin.join("python").exists() || fs::read(&installed).ok().as_ref() != Some(&pins) {
-        eprintln!("Installing the Python tools in {}", folder.display());
-        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder))
+    environment("venv", "tests/requirements.txt")
+}
+
+/// Returns the environment's `bin` folder.
+pub fn environment(name: &str, requirements: &str) -> Result<PathBuf> {
+    let folder = pinned::folder(name, requirements, |folder, requirements| {
+        run(Command::new("python3").args(["-m", "venv"]).arg(folder))
             .context("the tests need Python 3.11 or later with its venv module")?;
-        run(Command::new(bin.join("pip")).args(["install", "--quiet", "--requirement"]).arg(&requirements))?;
-        fs::write(installed, pins)?;
-    }
-    Ok(bin)
+        run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", "--requirement"]).arg(requirements))
+    })?;
+    Ok(folder.join("bin"))
 }
