@@ -63,6 +63,7 @@ CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}, "/encrypted/decrypt": "
 OWNED = {"queue": arn("sqs", NAME)}
 CONTROL_BODIES |= dict.fromkeys(["/causes", "/peek", "/redrive/list", "/redrive/start"], OWNED)
 CONTROL_BODIES |= {"/messages/delete": OWNED | {"handles": []}, "/redrive/cancel": OWNED | {"id": VALUES["UUID"]}}
+CONTROL_BODIES |= {"/trace": {"id": "none"}, "/tail": {"bus": arn("events", "event-bus/default")}}
 
 
 def example(service, name, shape):

@@ -9,7 +9,7 @@ use outbound::client::Client;
 use outbound::remote::Remotes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use shard::{Corrupt, ShardId};
+use shard::{Corrupt, Effect, ShardId};
 use store::{Location, Store, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -32,6 +32,7 @@ use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts, moves};
 use crate::schedules::{self, Schedules};
 use crate::settings::Settings;
+use crate::trace::Recent;
 
 /// One shard makes the most of group commit. PostgreSQL can run several commits side by side.
 const POSTGRES_SHARDS: u8 = 4;
@@ -97,6 +98,7 @@ pub struct Engine {
     pub drivers: Drivers,
     pub(crate) deliveries: Deliveries,
     pub(crate) schedules: Schedules,
+    pub(crate) trails: Arc<Recent>,
     shards: Vec<Arc<Driver>>,
     committers: Mutex<Vec<JoinHandle<()>>>,
     pub(crate) halt: Halt,
@@ -134,6 +136,7 @@ impl Engine {
             drivers: Drivers::new(&settings.limits),
             deliveries: Deliveries::new(&settings.limits),
             schedules: Schedules::default(),
+            trails: Recent::new(settings.limits.trace_memory_bytes, clock.now()),
             settings,
             clock,
             catalog,
@@ -166,8 +169,14 @@ impl Engine {
         self.catalog.load::<schedules::RuleTimer>()?;
         let (due, announced) = mpsc::unbounded_channel();
         let limits = shard::Limits::default().divided_by(self.shards.len());
-        let committer =
-            |driver| Committer { driver, store: store.clone(), limits, due: due.clone(), runtime: Handle::current() };
+        let committer = |driver| Committer {
+            driver,
+            store: store.clone(),
+            limits,
+            due: due.clone(),
+            trails: self.trails.clone(),
+            runtime: Handle::current(),
+        };
         let committers = self.shards.iter().cloned().map(committer).collect();
         *self.committers.lock() = Committer::start_all(committers, &self.clock)?;
         // Every kind is loaded before any hears of its definitions, because they refer to each other.
@@ -220,7 +229,7 @@ impl Engine {
 
     /// Makes new work happen, all or none.
     pub async fn apply(&self, effects: Effects) -> Result<(), Unavailable> {
-        match effects.first() {
+        match effects.iter().find(|(_, effect)| !matches!(effect, Effect::Remark(_))).or(effects.first()) {
             Some((shard, _)) => self.shard(*shard).apply(effects).await,
             None => Ok(()),
         }

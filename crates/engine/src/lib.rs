@@ -20,6 +20,7 @@ pub mod queues;
 pub mod schedules;
 mod settings;
 pub mod targets;
+pub mod trace;
 
 pub use catalog::{Catalog, Definition, Edit};
 pub use clock::Clock;

@@ -138,6 +138,8 @@ pub struct Limits {
     pub calls_per_target: NonZeroUsize,
     /// The same for all targets together (ours). Each may always have an equal part of half of them.
     pub calls: NonZeroUsize,
+    /// The record of recent successes that `trace` and `tail` read (ours).
+    pub trace_memory_bytes: usize,
 }
 
 impl Default for Limits {
@@ -177,6 +179,7 @@ impl Default for Limits {
             destination_timeout_seconds: const { NonZeroU32::new(TIMEOUT_DEFAULT.as_secs() as u32).unwrap() },
             calls_per_target: const { NonZeroUsize::new(128).unwrap() },
             calls: const { NonZeroUsize::new(512).unwrap() },
+            trace_memory_bytes: 32 << 20,
         }
     }
 }

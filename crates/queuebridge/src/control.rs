@@ -5,6 +5,7 @@ pub mod messages;
 pub mod operator;
 pub mod redrive;
 pub mod status;
+pub mod trace;
 pub mod undelivered;
 
 use std::sync::Arc;
@@ -60,6 +61,8 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
         ("/redrive/list", "queuebridge:Redrive", queues, post(redrive::list)),
         ("/redrive/start", "queuebridge:Redrive", queues, post(redrive::start)),
         ("/status", "queuebridge:GetStatus", Needs::Policy("status"), post(status::status)),
+        ("/tail", "queuebridge:TailBus", Needs::Policy("tail"), post(trace::tail)),
+        ("/trace", "queuebridge:Trace", Needs::Policy("trace"), post(trace::trace)),
         ("/undelivered/list", "queuebridge:ListUndelivered", list, post(undelivered::list)),
         ("/undelivered/redrive", "queuebridge:RedriveUndelivered", list, post(undelivered::redrive)),
         ("/undelivered/totals", "queuebridge:ListUndelivered", list, post(undelivered::totals)),

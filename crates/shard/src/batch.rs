@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::command::Reply;
 use crate::ids::{QueueId, RequestId};
 use crate::task::Lane;
+use crate::trail::Trail;
 use crate::{queue, record};
 
 pub type Key = Vec<u8>;
@@ -24,6 +25,7 @@ pub struct Batch {
     pub writes: BTreeMap<Key, Option<Bytes>>,
     pub loads: Vec<Load>,
     pub outputs: Vec<Output>,
+    pub trail: Trail,
 }
 
 impl Batch {

@@ -18,6 +18,7 @@ mod shard;
 mod task;
 mod time;
 mod timeline;
+mod trail;
 mod transfer;
 
 pub use batch::{Batch, Key, Load, Output, Purpose, Read, Records};
@@ -30,4 +31,5 @@ pub use record::{Corrupt, FORMAT_VERSION, decode, decode_prefix, encode};
 pub use shard::Shard;
 pub use task::{Lane, LaneSize, Task, TaskKey};
 pub use time::Timestamp;
+pub use trail::{Change, Clue, Filed, Filing, Mark, Remark, TraceId, Trail};
 pub use transfer::{Bounce, Effect, Fallback, Outcome, Source, Step, Verdict};

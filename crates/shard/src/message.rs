@@ -10,6 +10,7 @@ use crate::command::Received;
 use crate::peek::Peeked;
 use crate::record::{self, Corrupt};
 use crate::time::Timestamp;
+use crate::trail::TraceId;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Message<'a> {
@@ -31,6 +32,8 @@ pub struct Envelope<'a> {
     pub given_up: Option<GivenUp<'a>>,
     /// The key that encrypts the content.
     pub key_id: Option<&'a str>,
+    /// The event or message that it goes back to.
+    pub origin: Option<TraceId>,
 }
 
 /// Marks the dead letter of a delivery, with what a redrive needs and AWS's attributes leave out.
@@ -104,6 +107,8 @@ pub struct NewMessage {
     /// A dead letter's count runs on.
     pub receive_count: u32,
     pub first_received_at: Option<Timestamp>,
+    /// Its arrival is then filed as a failure.
+    pub is_dead_letter: bool,
 }
 
 impl NewMessage {
@@ -138,6 +143,7 @@ impl NewMessage {
             sent_at,
             receive_count: 0,
             first_received_at: None,
+            is_dead_letter: false,
         }
     }
 }

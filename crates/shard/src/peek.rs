@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{QueueId, Seq};
+use crate::queue::CHUNK_MESSAGES_MAX;
 use crate::time::Timestamp;
 
 /// Where a message lies. The default is the start of the queue.
@@ -20,6 +21,14 @@ pub struct Peek {
     pub before: Option<Seq>,
     /// A page also ends at a limit of bytes.
     pub max: usize,
+}
+
+impl Peek {
+    /// Looks for one message whose chunk is not known.
+    pub fn at(seq: Seq) -> Self {
+        let chunk = Seq(seq.0.saturating_sub(CHUNK_MESSAGES_MAX as u64 - 1));
+        Self { from: Position { chunk, seq }, before: Some(seq.plus(1)), max: CHUNK_MESSAGES_MAX }
+    }
 }
 
 /// A page may be empty and still have a next one.

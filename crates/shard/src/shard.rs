@@ -16,6 +16,7 @@ use crate::record::{self, Corrupt, Kind};
 use crate::task::{Lane, TaskKey};
 use crate::time::Timestamp;
 use crate::timeline::{Browse, Selection, Timeline};
+use crate::trail::{Change, Recorder};
 
 /// Delayed messages that join their queues in one commit.
 const DELAYS_PER_BATCH: usize = 1024;
@@ -107,6 +108,7 @@ impl Shard {
             in_flight_max: limits.in_flight,
             batch: Batch::default(),
             cache: Cache::default(),
+            trail: Recorder::default(),
             moves: Vec::new(),
             extraction: None,
         };
@@ -188,7 +190,11 @@ impl Shard {
             }
             Command::Delete(id, receipts) => {
                 let queue = self.current(id)?;
-                Reply::Settled(receipts.into_iter().map(|receipt| queue.delete_message(receipt)).collect())
+                let results: Vec<_> = receipts.iter().map(|receipt| queue.delete_message(*receipt)).collect();
+                for (receipt, _) in receipts.iter().zip(&results).filter(|(_, result)| result.is_ok()) {
+                    self.cx.trail.mark_position(id, receipt.seq, Change::Deleted);
+                }
+                Reply::Settled(results)
             }
             Command::ChangeVisibility(id, changes) => {
                 let queue = self.current(id)?;
@@ -258,6 +264,7 @@ impl Shard {
         self.queues.touch_due(self.cx.now);
         self.end_delays()?;
         self.flush_queues();
+        self.end_trail();
         self.flush_lanes();
         self.garbage.flush(&mut self.cx.batch);
         // Only now, or a body could be dropped between its load and the receive that waits for it.
@@ -296,14 +303,27 @@ impl Shard {
         self.cx.read_ahead_bytes = self.limits.read_ahead_among(self.busy.len());
     }
 
+    fn end_trail(&mut self) {
+        let (trail, failures) = self.cx.trail.finish(self.cx.now);
+        self.cx.batch.trail = trail;
+        for (due, id, payload) in failures {
+            let lane = Lane::failures(self.cx.now).next().expect("the present period has a lane");
+            self.schedule(lane, due, id, payload);
+        }
+    }
+
     fn flush_lanes(&mut self) {
         let head_bytes = self.limits.lane_bytes / self.lanes.all.len().max(1);
         while let Some((lane, timeline)) = self.lanes.pop_touched() {
-            if timeline.is_unused() {
+            let end = lane.end().map(|end| end.max(self.cx.retention_resumes));
+            if end.is_some_and(|end| end <= self.cx.now) {
+                let keys = self.lanes.remove(&lane).map(|timeline| timeline.discard(&mut self.cx.batch));
+                self.discard(keys);
+            } else if timeline.is_unused() {
                 self.lanes.remove(&lane).expect("it was just seen").discard(&mut self.cx.batch);
             } else {
                 let due = timeline.flush(self.cx.now, head_bytes, &mut self.cx.batch);
-                self.lanes.set_timer(&lane, due);
+                self.lanes.set_timer(&lane, due.or(end));
             }
         }
     }

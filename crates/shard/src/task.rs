@@ -22,6 +22,9 @@ pub enum Lane {
     Work { kind: Arc<str>, name: Arc<str> },
     /// Records in time order that are browsed and never fall due.
     Log(Arc<str>),
+    /// The failures of one period, each a [`Filed`](crate::Filed) under its id's [keys](crate::TraceId::keys). Only
+    /// browsing reads them. The lane's size also counts those that were replaced.
+    Failures(i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

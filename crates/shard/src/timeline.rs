@@ -94,7 +94,7 @@ impl Timeline {
     }
 
     fn is_log(&self) -> bool {
-        matches!(self.record.lane, Lane::Log(_))
+        matches!(self.record.lane, Lane::Log(_) | Lane::Failures(_))
     }
 
     pub fn add(&mut self, key: TaskKey, payload: Bytes, batch: &mut Batch) {

@@ -14,6 +14,7 @@ use crate::record::{self, Corrupt, Kind};
 use crate::shard::Shard;
 use crate::task::{Lane, Task, TaskKey};
 use crate::time::Timestamp;
+use crate::trail::{Change, Remark};
 
 /// The effects happen only if the source is still the caller's to settle.
 #[derive(Debug)]
@@ -62,6 +63,8 @@ pub enum Effect {
         name: String,
         value: Option<Bytes>,
     },
+    /// Joins the trail of the shard that commits the transfer, whichever shard it names.
+    Remark(Remark),
 }
 
 impl Effect {
@@ -71,6 +74,7 @@ impl Effect {
             Self::Enqueue { message, .. } => message.stored.len(),
             Self::Schedule { payload, .. } => payload.len(),
             Self::Note { .. } => 0,
+            Self::Remark(remark) => remark.gist.len() + remark.detail.len(),
         }
     }
 }
@@ -106,6 +110,10 @@ pub enum Outcome {
 
 impl Shard {
     pub(crate) fn transfer(&mut self, Step { source, effects }: Step) -> Outcome {
+        let deleted = match source {
+            Source::Message { queue, seq, verdict: Verdict::Delete } => Some((queue, seq)),
+            _ => None,
+        };
         match source {
             Source::Outside => {}
             Source::Message { queue, seq, verdict } => {
@@ -126,6 +134,7 @@ impl Shard {
             }
         }
         effects.into_iter().for_each(|(shard, effect)| self.route(shard, effect));
+        deleted.into_iter().for_each(|(queue, seq)| self.cx.trail.mark_position(queue, seq, Change::Deleted));
         Outcome::Applied
     }
 
@@ -143,14 +152,15 @@ impl Shard {
         } else {
             self.transfer(step)
         };
-        if let Some((queue, _)) = self.queue(id).filter(|_| outcome == Outcome::Applied) {
+        if let Some((queue, cx)) = self.queue(id).filter(|_| outcome == Outcome::Applied) {
             queue.extract(&positions);
+            positions.iter().for_each(|position| cx.trail.mark_position(id, position.seq, Change::Deleted));
         }
         self.cx.batch.reply(request, Reply::Transferred(vec![outcome]));
     }
 
     pub(crate) fn route(&mut self, shard: ShardId, effect: Effect) {
-        if shard == self.cx.shard {
+        if shard == self.cx.shard || matches!(effect, Effect::Remark(_)) {
             self.apply(effect);
         } else {
             // With one due time for all, the order is that of the ids.
@@ -163,6 +173,7 @@ impl Shard {
             Effect::Enqueue { queue, message, fallback } if !self.has_queue(queue) => self.bounce(message, fallback),
             Effect::Enqueue { queue, message, .. } => _ = self.send(queue, message),
             Effect::Schedule { lane, due, id, payload } => self.schedule(lane, due, id, payload),
+            Effect::Remark(remark) => self.cx.trail.remark(remark),
             Effect::Note { name, value } => {
                 self.cx.batch.writes.insert(Kind::Note.named(name.as_bytes()), value.clone());
                 match value {
@@ -176,7 +187,7 @@ impl Shard {
     fn bounce(&mut self, message: NewMessage, fallback: Fallback) {
         match fallback {
             Fallback::Return(source) => {
-                let message = NewMessage { deduplication: None, ..message };
+                let message = NewMessage { deduplication: None, is_dead_letter: false, ..message };
                 self.route(source.shard, Effect::Enqueue { queue: source.id, message, fallback: Fallback::Returned });
             }
             Fallback::Restore(source, restored) => {

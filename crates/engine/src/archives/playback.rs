@@ -16,6 +16,7 @@ use crate::buses::{Bus, Event};
 use crate::delivery::set_aside;
 use crate::driver::{DueLane, Effects, Taken, Unavailable};
 use crate::engine::Engine;
+use crate::trace::remarks::{Hop, Stock};
 
 pub(crate) const LANE_KIND: &str = "replay";
 
@@ -140,6 +141,9 @@ fn play(
     let (bus, start) = (Bus::find(engine, &replay.bus_arn), effects.len());
     original.renewed(Some(&replay.name), |mut event: Event| {
         (event.arrived, event.hops, event.trace_header) = (engine.clock.now(), 0, None);
+        effects.push(
+            Stock::new(Hop::Replayed, &replay.arn, &replay.bus_arn).of(original.trace_id(), Some(event.trace_id())),
+        );
         let key_name = bus.as_ref().and_then(|bus| bus.key.as_deref());
         fan_out::route(engine, &replay.bus_arn, key_name, &event, audience, effects)
     })?;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use pattern::{Builder, Document, JsonError, Value};
-use shard::Timestamp;
+use shard::{Timestamp, TraceId};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
@@ -162,6 +162,10 @@ impl<'a> Event<'a> {
 
     pub fn root(&self) -> Value<'_> {
         self.document.root()
+    }
+
+    pub(crate) fn trace_id(&self) -> TraceId {
+        TraceId::of(&self.root().get("id").and_then(Value::as_str).unwrap_or_default())
     }
 
     /// Its `time` field.

@@ -15,6 +15,7 @@ use crate::delivery::{self, Parcel, withheld};
 use crate::driver::{DueLane, Effects};
 use crate::engine::Engine;
 use crate::keyring::{Key, KeyError};
+use crate::trace::remarks;
 
 pub(crate) const LANE_KIND: &str = "fan-out";
 
@@ -98,6 +99,9 @@ impl FanOut<'_, '_> {
         let Self { engine, bus_arn, event, .. } = *self;
         let mut rules = engine.router.matches(engine, bus_arn, event.root(), audience.serials == Audience::ALL.serials);
         rules.retain(|compiled| audience.includes(compiled.rule()));
+        if audience.serials == Audience::ALL.serials {
+            effects.push(remarks::put(event, bus_arn, rules.iter().map(|compiled| &*compiled.rule().arn)));
+        }
         let (mut bytes, mut weighed) = (0, 0);
         for compiled in &rules {
             let rule = compiled.rule();

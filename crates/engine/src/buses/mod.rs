@@ -8,6 +8,7 @@ mod router;
 mod rule;
 
 use outbound::failure::Failure;
+use shard::TraceId;
 
 pub use self::bus::{Bus, BusArn, DEFAULT_BUS};
 pub use self::event::{ENTRIES_BYTES_LIMIT, Entry, EntryError, Event, Stamped};
@@ -65,20 +66,21 @@ pub fn put(
 }
 
 /// Like [`put`], for a rule that sends on an event of its own bus. In another region the event gets a new id.
+/// Returns the id that it has there.
 pub fn forward(
     engine: &Engine,
     bus_arn: &str,
     event: &Event,
     rule: &Actor,
     effects: &mut Effects,
-) -> Result<(), PutError> {
+) -> Result<TraceId, PutError> {
     let changes_region = BusArn::parse(bus_arn).is_some_and(|bus| bus.region != rule.region());
     if event.hops >= HOPS_MAX {
         return Err(PutError::ThirdHop { changes_region });
     }
     let mut hop = |mut event: Event| {
         event.hops += 1;
-        put(engine, bus_arn, &event, &Sender::Service(rule), effects)
+        put(engine, bus_arn, &event, &Sender::Service(rule), effects).map(|()| event.trace_id())
     };
     if changes_region { event.renewed(None, hop) } else { hop(event.clone()) }
 }

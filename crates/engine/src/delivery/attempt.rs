@@ -43,7 +43,7 @@ async fn call(engine: &Arc<Engine>, batch: &[Due]) -> Vec<Effects> {
         let (started, results) = (engine.clock.now(), target.call_at_once(engine, &entries).await);
         for (((route, job, effects), entry), result) in called.into_iter().zip(&entries).zip(results) {
             route.count_call(engine, &job, started);
-            match result.inspect(|_| route.count_success(engine, &job)) {
+            match result.inspect(|_| route.succeed(engine, &job, effects)) {
                 Ok(Reply::Body(result)) if target.kind() == Kind::Function => {
                     outcome::report_success(engine, route, &job, &entry.payload, &result, effects);
                 }
@@ -59,7 +59,7 @@ fn settle(engine: &Engine, route: &Route, job: Job, entry: &Entry, mut failure: 
     let is_awaited = route.execution().is_some_and(|execution| execution.is_awaited);
     if is_awaited && failure.is_function_error {
         // The call itself succeeded, and its result is of no interest to a schedule.
-        return route.count_success(engine, &job);
+        return route.succeed(engine, &job, effects);
     }
     let is_switched_off = job.cause.is_none()
         && !is_awaited

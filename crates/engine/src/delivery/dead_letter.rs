@@ -12,6 +12,8 @@ use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::metrics::Stat;
 use crate::targets::{CallFailure, Entry, Service, Target};
+use crate::trace::Lineage;
+use crate::trace::remarks::Outcome;
 
 impl Route {
     /// The target, or for a dead letter its queue.
@@ -22,8 +24,13 @@ impl Route {
     pub(super) fn fail(&self, engine: &Engine, mut job: Job, failure: CallFailure, effects: &mut Effects) {
         self.count_failure(&job, failure.failure.code);
         let service = if job.cause.is_some() { Service::Events } else { self.actor().service };
-        match job.progress.fail(failure, service, engine.clock.now(), fastrand::f64()) {
-            Next::Wait(due) => job.schedule(engine, &self.destination(&job).config().arn, due, effects),
+        let (now, destination) = (engine.clock.now(), &*self.destination(&job).config().arn);
+        job.history.add(now, job.cause.as_ref().map(|_| destination), &failure.failure);
+        match job.progress.fail(failure, service, now, fastrand::f64()) {
+            Next::Wait(due) => {
+                effects.push(self.remark(&job, Outcome::Waiting(due)));
+                job.schedule(engine, destination, due, effects);
+            }
             Next::GiveUp(exhausted) => self.give_up(engine, job, exhausted, effects),
         }
     }
@@ -33,18 +40,23 @@ impl Route {
             let message = "The event grew too old while it waited for its first attempt.";
             Failure::transient(ErrorCode::Throttling, message).into()
         });
+        if job.history.is_empty() {
+            job.history.add(engine.clock.now(), None, &last.failure);
+        }
         if let Some(cause) = job.cause.take() {
             return undelivered::keep(engine, self, &job, cause, Some(last.failure), effects);
         }
         self.meter.count(Stat::GivenUp);
         let cause = Cause { last, retries: job.progress.attempts.saturating_sub(1), exhausted };
+        let start = effects.len();
         let is_reported = !job.parcel.is_withheld && outcome::report_failure(engine, self, &job, &cause, effects);
         match &self.dead_letter_queue {
-            None if is_reported => {}
+            None if is_reported => effects.insert(start, self.remark(&job, Outcome::Reported)),
             None => undelivered::keep(engine, self, &job, cause, None, effects),
             Some(queue) if queue.is_remote() => {
                 let now = engine.clock.now();
                 let job = Job { progress: Progress::new(RetryPolicy::default(), now), cause: Some(cause), ..job };
+                effects.push(self.remark(&job, Outcome::Waiting(now)));
                 job.schedule(engine, &queue.config().arn, now, effects);
             }
             Some(queue) => {
@@ -52,9 +64,13 @@ impl Route {
                     context: bounces::dead_letter_context(),
                     subject: Job { cause: Some(cause.clone()), ..job.clone() }.encode(),
                 };
-                if let Err(refusal) = queue.stage_or_bounce(engine, &self.dead_letter(&job, &cause), bounce, effects) {
+                let (lineage, arn) = (Some(Lineage::root(job.parcel.trace_id())), &*queue.config().arn);
+                let letter = Entry { lineage, ..self.dead_letter(&job, &cause) };
+                if let Err(refusal) = queue.stage_or_bounce(engine, &letter, bounce, effects) {
+                    job.history.add(engine.clock.now(), Some(arn), &refusal);
                     return undelivered::keep(engine, self, &job, cause, Some(refusal), effects);
                 }
+                effects.insert(start, self.remark(&job, Outcome::DeadLettered { queue: arn, exhausted }));
                 self.meter.count(Stat::SentToDlq);
             }
         }

@@ -11,6 +11,7 @@ use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::functions::Function;
 use crate::targets::{CallFailure, Kind, Service, TargetConfig};
+use crate::trace::remarks::Outcome;
 
 /// The route of a function's queued events. `arn` is the function's as it was called, with any qualifier.
 pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
@@ -56,6 +57,7 @@ pub(super) fn take_over(
     let arn = &route.target.config().arn;
     let Some(function) = engine.function(arn) else { return route.fail(engine, job, error, effects) };
     route.count_success(engine, &job);
+    effects.push(route.remark(&job, Outcome::TakenOver));
     let own = self::route(engine, &function, arn);
     let parcel = Parcel { text: payload, arrived: engine.clock.now(), ..job.parcel };
     own.fail(engine, Job { request_id: job.request_id, ..own.job(parcel) }, error, effects);

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
 use serde::{Deserialize, Serialize};
-use shard::{Corrupt, Effect, Lane, Timestamp};
+use shard::{Corrupt, Effect, Lane, Timestamp, TraceId};
 use uuid::Uuid;
 
+use super::history::History;
 use super::retry::{Exhausted, Progress};
 use crate::buses::Event;
 use crate::driver::{Effects, Unavailable};
@@ -58,6 +59,10 @@ impl<'a> Parcel<'a> {
         }
     }
 
+    pub(crate) fn trace_id(&self) -> TraceId {
+        TraceId::of(&self.id)
+    }
+
     pub(crate) fn event(&self) -> Result<Event<'a>, Failure> {
         let event = Event::parse(self.text, self.arrived);
         let mut event = event.map_err(|error| Failure::permanent(ErrorCode::InvalidJson, error.to_string()))?;
@@ -87,6 +92,7 @@ pub(super) struct Job<'a> {
     /// A function sees the same one at every attempt.
     pub request_id: Uuid,
     pub progress: Progress,
+    pub history: History,
     /// With one, the job is a dead letter on its way to a remote queue.
     pub cause: Option<Cause>,
 }

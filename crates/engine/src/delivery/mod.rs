@@ -20,6 +20,7 @@ mod bounces;
 mod budget;
 mod counting;
 mod dead_letter;
+mod history;
 mod invocation;
 mod job;
 mod outcome;
@@ -39,6 +40,7 @@ use shard::Timestamp;
 
 pub(crate) use self::bounces::{message_context as bounce_context, run as run_bounces};
 use self::budget::Budget;
+pub(crate) use self::history::History;
 pub(crate) use self::job::LANE_KIND;
 pub use self::job::{Parcel, waiting_for};
 pub use self::retry::{Exhausted, RetryPolicy};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use shard::Bounce;
 use uuid::Uuid;
 
+use super::history::History;
 use super::job::{Job, Parcel, member};
 use super::retry::{Progress, RetryPolicy};
 use super::{bounces, counting, undelivered};
@@ -19,6 +20,7 @@ use crate::engine::Engine;
 use crate::metrics::Meter;
 use crate::schedules::Execution;
 use crate::targets::{Actor, Entry, InvalidTarget, Kind, Service, Target, TargetConfig};
+use crate::trace::Lineage;
 
 /// Stored with each waiting event, in a format that knows members by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,10 +214,18 @@ impl Route {
 
     pub(super) fn job<'a>(&'a self, parcel: Parcel<'a>) -> Job<'a> {
         let progress = Progress::new(self.retry, parcel.arrived);
-        Job { route: &self.stored, parcel, request_id: Uuid::new_v4(), progress, cause: None }
+        Job {
+            route: &self.stored,
+            parcel,
+            request_id: Uuid::new_v4(),
+            progress,
+            history: History::default(),
+            cause: None,
+        }
     }
 
     pub(super) fn schedule(&self, engine: &Engine, job: &Job, effects: &mut Effects) {
+        effects.push(self.target.remarks.queued.of(job.parcel.trace_id(), None));
         job.schedule(engine, &self.target.config().arn, job.parcel.arrived, effects);
     }
 
@@ -239,12 +249,13 @@ impl Route {
 
     fn bare_entry<'a>(&self, parcel: &Parcel<'a>, attempt: u32) -> Entry<'a> {
         let payload = self.execution().map_or(parcel.text.into(), |execution| execution.fill(parcel.text, attempt));
-        Entry { trace_header: parcel.trace_header, ..self.target.entry(payload, None) }
+        let lineage = Some(Lineage::root(parcel.trace_id()));
+        Entry { trace_header: parcel.trace_header, lineage, ..self.target.entry(payload, None) }
     }
 
     fn entry<'a>(&'a self, event: &'a Event) -> Result<Entry<'a>, Failure> {
         let mut entry = self.target.entry(self.payload(event)?, Some(event.root()));
-        entry.trace_header = event.trace_header;
+        (entry.trace_header, entry.lineage) = (event.trace_header, Some(Lineage::root(event.trace_id())));
         match (self.target.kind(), &self.shape) {
             (Kind::Bus, _) => self.fill_for_remote_bus(&mut entry, event)?,
             (Kind::LogGroup, Shape::Template(_)) => unwrap_log_event(&mut entry)?,

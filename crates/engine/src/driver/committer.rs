@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use super::{Driver, RECONNECT_PAUSE, State, Taken};
 use crate::clock::{Busy, Clock};
 use crate::engine::StartError;
+use crate::trace::Recent;
 
 /// Loads of one shard that run at once.
 const LOADS_MAX: usize = 4;
@@ -47,6 +48,7 @@ pub(crate) struct Committer {
     pub store: Arc<dyn Store>,
     pub limits: shard::Limits,
     pub due: mpsc::UnboundedSender<DueLane>,
+    pub trails: Arc<Recent>,
     pub runtime: Handle,
 }
 
@@ -79,6 +81,7 @@ impl Committer {
         if let Some(stored) = tenures.iter().filter_map(|tenure| tenure.stored_time).max() {
             clock.resume_from(stored);
         }
+        all.iter().for_each(|committer| committer.trails.start_at(clock.now()));
         let start = |(committer, tenure): (Self, Tenure)| {
             let name = format!("shard-{}", committer.driver.id.0);
             std::thread::Builder::new().name(name).spawn(move || committer.run(tenure)).map_err(StartError::Thread)
@@ -146,6 +149,7 @@ impl Committer {
                     error => Fault::Fatal(error.to_string()),
                 })?;
             }
+            let _freed_after_the_replies = self.trails.add(batch.trail);
             for (sender, reply) in replies {
                 _ = sender.send(reply);
             }

@@ -1,7 +1,7 @@
 //! Seals what a commit would store.
 
 use bytes::Bytes;
-use shard::{Bounce, Effect, Fallback, Lane, ShardId};
+use shard::{Bounce, Effect, Fallback, Lane, Remark, ShardId};
 
 use super::{Key, is_sealed};
 use crate::{archives, delivery};
@@ -20,7 +20,10 @@ impl Key {
                     }
                 }
                 Effect::Schedule { lane, payload, .. } => self.seal_task(lane, payload),
-                Effect::Note { .. } => {}
+                Effect::Remark(Remark { detail, .. }) if !detail.is_empty() && !is_sealed(detail) => {
+                    *detail = self.seal(&[], detail);
+                }
+                Effect::Note { .. } | Effect::Remark(_) => {}
             }
         }
     }

@@ -17,6 +17,7 @@ use super::runners::Health;
 use super::scaling::{Ramp, Scaling, Streak};
 use super::source::{Claimed, Fate, Source};
 use crate::engine::Engine;
+use crate::trace::remarks::{Hop, Stock};
 
 /// What a local move takes in one commit (ours).
 const MOVE_MESSAGES_MAX: usize = 1024;
@@ -33,6 +34,8 @@ pub(super) struct Flow {
     pub stop: CancellationToken,
     /// Work that the driver waits for only at its end.
     pub behind: TaskTracker,
+    /// Said of a message that matches no filter.
+    pub filtered: Stock,
 }
 
 impl Flow {
@@ -64,7 +67,9 @@ pub(super) async fn run(engine: Arc<Engine>, plan: Plan, health: Arc<Health>, st
     let source = Source::open(&engine, &plan.source.arn);
     let account = engine.drivers.budget.open_account();
     let meters = Meters::new(&engine, &plan);
-    let flow = Arc::new(Flow { engine, plan, source, account, health, meters, stop, behind: TaskTracker::new() });
+    let filtered = Stock::new(Hop::Filtered, &plan.actor.source_arn, plan.target.arn());
+    let flow =
+        Arc::new(Flow { engine, plan, source, account, health, meters, stop, filtered, behind: TaskTracker::new() });
     if flow.plan.shows_batches() || !flow.source.is_local() {
         run_batches(&flow).await
     } else {

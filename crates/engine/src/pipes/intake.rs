@@ -134,7 +134,8 @@ impl Arrival {
                 Err(failure) => (None, Some(Err(failure))),
             };
             let Some(entry) = entry else {
-                others.push((claimed, Fate::Done(Vec::new())));
+                let fate = Fate::Done(vec![flow.filtered.of(claimed.id(), None)]);
+                others.push((claimed, fate));
                 continue;
             };
             let mut item = Item { charge: self.charge.split(claimed.weight()), claimed, group, entry };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use md5::{Digest, Md5};
 use sha2::Sha256;
-use shard::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, Message, NewMessage, Sent, Timestamp};
+use shard::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, Message, NewMessage, Sent, Timestamp, TraceId};
 use uuid::Uuid;
 use wire::Error;
 use wire::error::common::INVALID_PARAMETER_VALUE;
@@ -27,6 +27,8 @@ pub struct Draft<'a> {
     pub trace_header: Option<&'a str>,
     pub given_up: Option<GivenUp<'a>>,
     pub delay: Option<Duration>,
+    /// The event or message that it goes back to.
+    pub origin: Option<TraceId>,
 }
 
 impl Draft<'_> {
@@ -62,6 +64,7 @@ impl Queue {
             deduplication_id: deduplication_id.as_deref(),
             trace_header: draft.trace_header,
             given_up: draft.given_up,
+            origin: draft.origin,
             ..Envelope::default()
         };
         let content = Content { body: draft.body, body_md5, attributes: draft.attributes };

@@ -10,6 +10,7 @@ use crate::catalog::{Definition, Edit};
 use crate::delivery::undelivered;
 use crate::driver::Effects;
 use crate::engine::Engine;
+use crate::trace::remarks;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RuleTimer {
@@ -66,6 +67,7 @@ pub(super) fn fire(engine: &Engine, key: &str, task: TaskKey, now: Timestamp, ef
         Ok(compiled) => {
             let stamped = entry.stamp(now);
             let event = stamped.service_event().expect("the entry is well-formed");
+            effects.push(remarks::put(&event, rule.bus_arn(), [&*rule.arn].into_iter()));
             if let Err(error) = compiled.fire(engine, &event, effects) {
                 undelivered::keep_for_locked_rule(engine, &rule.arn, &event, error, effects);
             }

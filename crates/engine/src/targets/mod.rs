@@ -34,6 +34,8 @@ use crate::buses::Bus;
 use crate::delivery;
 use crate::engine::Engine;
 use crate::queues::Queue;
+use crate::trace::Lineage;
+use crate::trace::remarks::Hops;
 
 /// Stored with waiting events, in a format that knows members by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +63,7 @@ pub struct Target {
     parameters: Parameters<Dynamic>,
     admission: Admission,
     bounce_context: Bytes,
+    pub(crate) remarks: Hops,
 }
 
 /// A payload with its resolved parameters. For a function or a state machine, a pipe's whole batch is one entry.
@@ -74,6 +77,8 @@ pub struct Entry<'a> {
     pub trace_header: Option<&'a str>,
     /// The request id that a function sees. One is made up if there is none.
     pub request_id: Option<uuid::Uuid>,
+    /// For traces, if it was made from one event or message.
+    pub lineage: Option<Lineage>,
 }
 
 impl Target {
@@ -86,6 +91,7 @@ impl Target {
             parameters: config.parameters.compile(),
             admission: Admission::default(),
             bounce_context: delivery::bounce_context(&config),
+            remarks: Hops::new(&config.actor.source_arn, &config.arn),
             config,
             arn,
             kind,

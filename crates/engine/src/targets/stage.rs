@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure, attribute_type};
-use shard::{Attribute, Bounce, Effect, Fallback};
+use shard::{Attribute, Bounce, Effect, Fallback, NewMessage, TraceId};
 use uuid::Uuid;
 
 use super::{Deed, Entry, Kind, Service, Target, TargetConfig, invalid};
@@ -37,7 +37,13 @@ impl Target {
             Kind::Bus => self.put(engine, entry, effects),
             Kind::Function => {
                 let function = self.function(engine)?;
-                engine.invoke_later(&function, &self.config.arn, &entry.payload, Uuid::new_v4(), effects);
+                engine.invoke_later(
+                    &function,
+                    &self.config.arn,
+                    &entry.payload,
+                    entry.request_id.unwrap_or_else(Uuid::new_v4),
+                    effects,
+                );
                 Ok(())
             }
             kind => Err(Failure::permanent(ErrorCode::NoResource, kind.unserved(&self.config.arn).0)),
@@ -64,6 +70,7 @@ impl Target {
             trace_header: entry.trace_header,
             given_up: entry.given_up,
             delay: None,
+            origin: entry.lineage.map(|lineage| lineage.origin),
         };
         let (size, message) = (draft.size(), queue.prepare(engine, draft, engine.clock.now()));
         // A key that cannot be used has codes of its own.
@@ -72,6 +79,10 @@ impl Target {
             .message;
         queue.meter(engine).observe(Stat::Sent, size as u64);
         let fallback = Fallback::Report(bounce(&message.stored));
+        let message = NewMessage { is_dead_letter: entry.given_up.is_some(), ..message };
+        if let Some(lineage) = entry.lineage.filter(|_| !message.is_dead_letter) {
+            effects.push(self.remarks.sent.of(lineage.parent, Some(TraceId::of_message(&message.stored))));
+        }
         effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
         Ok(())
     }
@@ -109,12 +120,20 @@ impl Target {
         };
         let stamped = new.stamp(engine.clock.now());
         let event = stamped.event().map_err(|error| invalid(error.to_string()))?;
-        Ok(buses::put(engine, &self.config.arn, &event, &sender, effects)?)
+        let start = effects.len();
+        buses::put(engine, &self.config.arn, &event, &sender, effects)?;
+        if let Some(lineage) = entry.lineage {
+            effects.insert(start, self.remarks.sent.of(lineage.parent, Some(event.trace_id())));
+        }
+        Ok(())
     }
 
     /// Sends a rule's event on to a local bus.
     pub(crate) fn forward(&self, engine: &Engine, event: &Event, effects: &mut Effects) -> Result<(), Failure> {
-        Ok(buses::forward(engine, &self.config.arn, event, &self.config.actor, effects)?)
+        let start = effects.len();
+        let id = buses::forward(engine, &self.config.arn, event, &self.config.actor, effects)?;
+        effects.insert(start, self.remarks.sent.of(event.trace_id(), Some(id)));
+        Ok(())
     }
 }
 

@@ -10,7 +10,9 @@ mod redrive;
 mod serve;
 mod status;
 mod table;
+mod tail;
 mod terminal;
+mod trace;
 mod undelivered;
 
 use std::io::{self, Write};
@@ -34,6 +36,10 @@ pub enum Command {
     Redrive(redrive::Redrive),
     /// Say whether a pattern matches an event, and if not, which field failed
     Explain(explain::Explain),
+    /// Show the path of one event or message, each attempt, and where it is now
+    Trace(trace::Trace),
+    /// Print the events of a bus as they are put, with the rules that each matched
+    Tail(tail::Tail),
     /// Control the time of a server that was started with --test-clock
     #[command(subcommand)]
     Clock(clock::Clock),
@@ -59,6 +65,8 @@ impl Command {
             Self::Status(connection) => status::run(connection).await,
             Self::Encrypted(encrypted) => encrypted.run().await,
             Self::Explain(explain) => explain.run(),
+            Self::Tail(tail) => tail.run().await,
+            Self::Trace(trace) => trace.run().await,
             Self::Undelivered(undelivered) => undelivered.run().await,
         }
     }

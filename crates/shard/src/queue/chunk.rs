@@ -17,7 +17,7 @@ use crate::record::{self, Corrupt, Kind};
 use crate::time::Timestamp;
 
 /// A manifest is rewritten whole, so a chunk takes no more messages than this.
-pub(super) const CHUNK_MESSAGES_MAX: usize = 32;
+pub(crate) const CHUNK_MESSAGES_MAX: usize = 32;
 /// A chunk is read whole, so it is closed once it has this many bytes.
 const CHUNK_BYTES_MAX: usize = 128 << 10;
 /// Most chunks that turn sparse are about to empty, so rewriting waits this long.

@@ -23,6 +23,7 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::chunk::CHUNK_MESSAGES_MAX;
 use self::chunk::{Chunks, Entry, Place};
 use self::deduplication::Deduplication;
 use self::groups::Groups;
@@ -39,6 +40,7 @@ use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
 use crate::message::{DeduplicationKey, GroupKey, NewMessage};
 use crate::record::Kind;
 use crate::time::Timestamp;
+use crate::trail::{Change, Recorder};
 use crate::transfer::Effect;
 
 /// What the queues of a shard share.
@@ -53,6 +55,7 @@ pub(crate) struct Context {
     pub in_flight_max: usize,
     pub batch: Batch,
     pub cache: Cache,
+    pub trail: Recorder,
     /// Dead letters that have left their queue in this batch, and have yet to be placed.
     pub moves: Vec<(ShardId, Effect)>,
     /// Left by a load for the shard to carry out.
@@ -194,11 +197,14 @@ impl Queue {
         let delay = message.delay.unwrap_or(self.record.settings.delay);
         if !self.fifo() && !delay.is_zero() {
             self.record.delayed += 1;
+            let seconds = delay.as_secs().try_into().unwrap_or(u32::MAX);
+            cx.trail.mark_message(&message, self.record.id, sent.seq, Change::Delayed { seconds });
             let delayed = Delayed { queue: self.record.id, purges: self.record.purges, message };
             return (sent, Some((sent.sent_at + delay, delayed)));
         }
         if let Some(key) = message.deduplication.filter(|_| self.fifo()) {
             if let Some(first) = self.deduplication.find(key, message.sent_at) {
+                cx.trail.mark_message(&message, self.record.id, first.seq, Change::Duplicate);
                 return (first, None);
             }
             self.deduplication.insert(key, sent.seq, sent.sent_at);
@@ -215,8 +221,9 @@ impl Queue {
     }
 
     fn append(&mut self, message: NewMessage, cx: &mut Context) {
+        let (seq, is_dead_letter) = (self.record.next, message.is_dead_letter);
+        cx.trail.mark_message(&message, self.record.id, seq, Change::Arrived { is_dead_letter });
         let NewMessage { stored, group, sent_at, receive_count, first_received_at, .. } = message;
-        let seq = self.record.next;
         self.record.next = seq.plus(1);
         self.record.stored += 1;
         if group != GroupKey::NONE {
@@ -291,6 +298,7 @@ impl Queue {
             return Err(Refusal::PurgeInProgress);
         }
         let (keys, next) = (self.message_keys(), self.record.next);
+        cx.trail.mark_position(self.record.id, next, Change::Purged);
         cx.cache.remove_queue(self.record.id);
         let record = QueueRecord {
             floor: next,

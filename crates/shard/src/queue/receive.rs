@@ -13,6 +13,7 @@ use crate::command::{Hide, Receipt, Receive, Received, Redrive, Refusal, Reply};
 use crate::ids::{RequestId, Seq};
 use crate::message::{self, DeduplicationKey, GroupKey, NewMessage};
 use crate::time::Timestamp;
+use crate::trail::{Change, TraceId};
 use crate::transfer::{Effect, Fallback};
 
 /// Loads that a receiver sits out to get a full batch: the tail, parked messages, and bodies. Then it takes what is there.
@@ -211,7 +212,14 @@ impl Queue {
                 sent_at: if self.fifo() { cx.now } else { entry.sent_at },
                 receive_count: entry.receive_count,
                 first_received_at: entry.first_received_at,
+                is_dead_letter: true,
             };
+            cx.trail.mark_message(
+                &message,
+                self.record.id,
+                seq,
+                Change::DeadLettered { receives: entry.receive_count },
+            );
             let (to, fallback) = (redrive.dead_letter_queue, Fallback::Return(self.address(cx)));
             let arrival = (to.shard, Effect::Enqueue { queue: to.id, message, fallback });
             cx.moves.push(match redrive.through.clone() {
@@ -220,12 +228,14 @@ impl Queue {
                 }
                 None => arrival,
             });
+        } else {
+            cx.trail.mark_position(self.record.id, seq, Change::Expired);
         }
         self.remove(seq, &entry);
         Ok(())
     }
 
-    fn hand_out(&mut self, picks: &[Seq], hide: Hide, cx: &Context) -> Vec<Received> {
+    fn hand_out(&mut self, picks: &[Seq], hide: Hide, cx: &mut Context) -> Vec<Received> {
         let (mut received, mut groups) = (Vec::with_capacity(picks.len()), Vec::new());
         for (position, &seq) in picks.iter().enumerate() {
             let (chunk, &entry) = self.chunks.find(seq).expect("a planned message is in memory");
@@ -238,6 +248,8 @@ impl Queue {
             match hide {
                 Hide::UntilSettled => self.place(seq, Place::Held { since: cx.now, visible_at: None }),
                 Hide::For { timeout, attempt } => {
+                    let id = TraceId::of_message(&received[position].stored);
+                    cx.trail.mark(id, self.record.id, seq, Change::Received { count: counted.receive_count });
                     let (position, count) = (position as u8, picks.len() as u8);
                     let attempt = attempt.map(|key| AttemptPart { key, position, count });
                     self.lease(seq, counted, Lease { received_at: cx.now, visible_at: cx.now + timeout, attempt });

@@ -9,6 +9,7 @@ use crate::batch::{Read, Records};
 use crate::ids::Seq;
 use crate::record::{self, Corrupt, Kind};
 use crate::time::Timestamp;
+use crate::trail::Change;
 
 /// Chunks examined by one step of expiry.
 const EXPIRY_CHUNKS: usize = 128;
@@ -79,13 +80,14 @@ impl Queue {
         (!sparse.is_empty()).then(|| (Page::Sparse, vec![read(Kind::Manifest), read(Kind::Chunk)]))
     }
 
-    pub(super) fn expire(&mut self, span: &Span, records: Records, cx: &Context) -> Result<(), Corrupt> {
+    pub(super) fn expire(&mut self, span: &Span, records: Records, cx: &mut Context) -> Result<(), Corrupt> {
         let (chunks, end) = self.adopt(span, records)?;
         let mut first_survivor = None;
         for first in chunks {
             for (seq, entry) in self.chunks.manifest(first).live(first).map(|(s, e)| (s, *e)).collect::<Vec<_>>() {
                 if self.has_expired(&entry, cx) {
                     self.remove(seq, &entry);
+                    cx.trail.mark_position(self.record.id, seq, Change::Expired);
                 } else {
                     self.expiry.note(entry.sent_at);
                     first_survivor.get_or_insert(first);

@@ -23,6 +23,10 @@ pub(crate) async fn run(engine: Arc<Engine>) {
     }
 }
 
+pub(crate) fn has_expired(engine: &Engine, failed_at: Timestamp) -> bool {
+    (failed_at + RETENTION).max(engine.clock.retention_resumes()) < engine.clock.now()
+}
+
 pub(super) async fn count(engine: &Engine) -> Result<u64, Unavailable> {
     let note = engine.home_shard().notes(COUNT_NOTE.into()).await?.pop();
     Ok(note.and_then(|(_, value)| shard::decode(&value).ok()).unwrap_or(0))

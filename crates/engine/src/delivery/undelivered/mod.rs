@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use outbound::failure::{ErrorCode, Failure};
 use serde::{Deserialize, Serialize};
-use shard::{Effect, Lane, TaskKey};
+use shard::{Effect, Lane, TaskKey, TraceId};
 
-pub(crate) use self::expiry::run as expire;
+pub(crate) use self::expiry::{has_expired, run as expire};
 use self::record::Record;
 pub use self::record::{Filter, Undelivered, name_in};
 pub(super) use self::record::{label, present_route};
@@ -23,6 +23,7 @@ use crate::engine::Engine;
 use crate::keyring::KeyError;
 use crate::metrics::Stat;
 use crate::targets::{Deed, Kind, Target};
+use crate::trace::remarks::{Hop, Outcome, Stock};
 
 /// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
 const PAGE_RECORDS: usize = 500;
@@ -34,7 +35,7 @@ pub(super) fn lane() -> Lane {
 
 fn add(engine: &Engine, record: &Record, effects: &mut Effects) {
     let effect = Effect::Schedule { lane: lane(), due: engine.clock.now(), id: None, payload: shard::encode(record) };
-    effects.push((engine.home_shard().id(), effect));
+    effects.extend(record.remark(engine).into_iter().chain([(engine.home_shard().id(), effect)]));
 }
 
 /// `refusal` is the dead-letter queue's, if the route has one.
@@ -58,6 +59,7 @@ pub(super) fn keep(
     }
     route.meter.add(Stat::RefusedByDlq, refusal.is_some());
     route.meter.count(Stat::Undelivered);
+    effects.push(route.remark(job, Outcome::Undelivered { exhausted: cause.exhausted }));
     add(engine, &Record::Failed { route: job.route, parcel: job.parcel.clone(), cause, refusal }, effects);
 }
 
@@ -190,7 +192,13 @@ pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -
             continue;
         }
         let record = Record::read(&task.payload, task.key.due).filter(|(_, event)| filter.admits(event));
-        let Some(effects) = record.and_then(|(record, _)| record.resend(engine, &mut routes)) else { continue };
+        let Some((record, event)) = record else { continue };
+        let Some(mut effects) = record.resend(engine, &mut routes) else { continue };
+        // A letter whose key is still away only goes back on the list.
+        if effects.iter().any(|(_, effect)| matches!(effect, Effect::Remark(_))) {
+            let source = event.source_arn.as_ref().unwrap_or(&event.target_arn);
+            effects.insert(0, Stock::new(Hop::Redriven, source, &event.target_arn).filed(TraceId::of(&event.id), None));
+        }
         let is_listed = |(_, effect): &(_, Effect)| matches!(effect, Effect::Schedule { lane, .. } if *lane == list);
         bytes += fan_out::weight(&effects);
         done.redriven += 1;

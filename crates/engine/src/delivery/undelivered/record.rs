@@ -7,6 +7,7 @@ use shard::Timestamp;
 use super::add;
 use crate::access::{Author, Context, account_of};
 use crate::buses::{self, CompiledRule, Rule, Sender};
+use crate::delivery::History;
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
 use crate::delivery::route::{Route, RouteConfig};
@@ -15,6 +16,7 @@ use crate::delivery::withheld::{self, Label, bare_route};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::keyring::KeyError;
+use crate::trace::remarks::{Delivery, Outcome, Said};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Record<'a> {
@@ -159,6 +161,20 @@ impl<'a> Record<'a> {
             },
         };
         Some((record, event))
+    }
+
+    /// For an event that never had a delivery to speak of it.
+    pub fn remark(&self, engine: &Engine) -> Option<Said> {
+        let (Self::NotPut { bus_arn: arn, parcel, failure, .. } | Self::NotFired { rule_arn: arn, parcel, failure }) =
+            self
+        else {
+            return None;
+        };
+        let (id, request_id, mut history) = (parcel.trace_id(), uuid::Uuid::new_v4(), History::default());
+        history.add(engine.clock.now(), None, failure);
+        let delivery =
+            Delivery { id, request_id, is_invocation: false, source: arn, target: arn, arrived: parcel.arrived };
+        Some(delivery.remark(&history, Outcome::Undelivered { exhausted: None }))
     }
 
     /// Starts the delivery afresh: its age and its attempts count from now.

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use outbound::failure::Failure;
 use serde::{Deserialize, Serialize};
-use shard::Lane;
+use shard::{Lane, TraceId};
 
 pub use self::redrive::{Redriven, redrive};
 use super::job::{self, Job, Parcel};
@@ -21,6 +21,7 @@ use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::keyring::{KeyError, Sealed};
 use crate::targets::{Actor, Parameters, Service, TargetConfig};
+use crate::trace::remarks::{Hop, Stock};
 
 const SOURCE: &str = "aws.events";
 const DETAIL_TYPE: &str = "Encrypted Events";
@@ -31,9 +32,11 @@ pub(super) enum Label {
     /// An event that rules of this bus have yet to see.
     Bus {
         arn: String,
+        id: TraceId,
     },
     Delivery {
         route: RouteConfig,
+        id: TraceId,
     },
     Undelivered {
         id: String,
@@ -56,10 +59,12 @@ pub(super) fn bare_route(stored: &[u8]) -> Option<RouteConfig> {
 /// Empty for a task that only waits while its key is away.
 pub(crate) fn label(lane: &Lane, payload: &[u8]) -> Bytes {
     let label = match lane {
-        Lane::Work { kind, name } if **kind == *fan_out::LANE_KIND => Some(Label::Bus { arn: name.to_string() }),
-        Lane::Work { kind, .. } if **kind == *job::LANE_KIND => {
-            Job::decode(payload).ok().and_then(|job| bare_route(job.route)).map(|route| Label::Delivery { route })
+        Lane::Work { kind, name } if **kind == *fan_out::LANE_KIND => {
+            fan_out::parcel(payload).ok().map(|event| Label::Bus { arn: name.to_string(), id: event.trace_id() })
         }
+        Lane::Work { kind, .. } if **kind == *job::LANE_KIND => Job::decode(payload)
+            .ok()
+            .and_then(|job| Some(Label::Delivery { route: bare_route(job.route)?, id: job.parcel.trace_id() })),
         _ if *lane == undelivered::lane() => undelivered::label(payload),
         _ => None,
     };
@@ -92,12 +97,12 @@ fn bus_route(engine: &Engine, arn: String) -> RouteConfig {
 /// What becomes of a sealed task that `error` keeps shut. `None` if it can only wait. `rule_arn` names the one rule of
 /// a bus that it is for.
 pub(crate) fn give_up(engine: &Engine, task: &[u8], rule_arn: Option<&str>, error: KeyError) -> Option<Effects> {
-    let (event_bus_arn, rule_arn, config) = match Label::of(task)? {
-        Label::Bus { arn } => (Some(arn.clone()), rule_arn.map(String::from), bus_route(engine, arn)),
-        Label::Delivery { route } => {
+    let (id, event_bus_arn, rule_arn, config) = match Label::of(task)? {
+        Label::Bus { arn, id } => (id, Some(arn.clone()), rule_arn.map(String::from), bus_route(engine, arn)),
+        Label::Delivery { route, id } => {
             let source_arn = &route.target.actor.source_arn;
             let bus_arn = Rule::locate(source_arn).map(|(bus_arn, _)| bus_arn);
-            (bus_arn.clone(), bus_arn.map(|_| source_arn.clone()), route)
+            (id, bus_arn.clone(), bus_arn.map(|_| source_arn.clone()), route)
         }
         Label::Undelivered { .. } => return None,
     };
@@ -114,7 +119,8 @@ pub(crate) fn give_up(engine: &Engine, task: &[u8], rule_arn: Option<&str>, erro
     let text = format!(r#"{}{}"}}}}"#, event.json().strip_suffix(r#""}}"#)?, BASE64_STANDARD.encode(task));
     let mut job = route.job(Parcel { is_withheld: true, ..Parcel::new(stamped.id(), &text, event.arrived) });
     job.progress.last_failure = Some(Failure::from(error).into());
-    let mut effects = Effects::new();
+    let withheld = Stock::new(Hop::Withheld, &route.actor().source_arn, &route.target.config().arn);
+    let mut effects = vec![withheld.filed(id, Some(job.parcel.trace_id()))];
     route.give_up(engine, job, None, &mut effects);
     Some(effects)
 }

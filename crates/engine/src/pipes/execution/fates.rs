@@ -29,7 +29,7 @@ impl Fates {
         let all = if self.done > 0 { 0..self.all.len() } else { 0..0 };
         for position in position.map_or(all, |position| position..position + 1) {
             if let (group, fate @ Fate::Done(_)) = &mut self.all[position] {
-                *fate = Fate::Failed;
+                *fate = Fate::Failed(Vec::new());
                 self.done -= 1;
                 if let Some(group) = group {
                     let first = self.first_failures.entry(*group).or_insert(position);
@@ -73,7 +73,7 @@ impl Fates {
     }
 
     pub fn failed(&self) -> usize {
-        self.all.iter().filter(|(_, fate)| matches!(fate, Fate::Failed)).count()
+        self.all.iter().filter(|(_, fate)| matches!(fate, Fate::Failed(_))).count()
     }
 
     /// Keeps the messages that were sent after one of their group that failed.
@@ -97,5 +97,5 @@ fn a_failure_holds_back_only_the_rest_of_its_group() {
     assert_eq!([0, 1, 2, 4].map(|position| fates.may_send(Some(position))), [true, false, true, false]);
     fates.keep_order();
     let all: Vec<_> = fates.finish().collect();
-    assert!(matches!(all[..], [Fate::Done(_), Fate::Failed, Fate::Done(_), Fate::Failed, Fate::Released]));
+    assert!(matches!(all[..], [Fate::Done(_), Fate::Failed(_), Fate::Done(_), Fate::Failed(_), Fate::Released]));
 }

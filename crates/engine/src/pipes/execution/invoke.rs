@@ -95,7 +95,9 @@ impl Execution<'_> {
             }
         }
         let sendable = pieces.into_iter().filter(|piece| self.fates.may_send(piece.origin));
-        let (origins, entries) = sendable.filter_map(|piece| Some((piece.origin, piece.entry.ok()?))).unzip();
+        let lineage = |origin: Option<usize>| origin.map(|position| self.messages[position].lineage());
+        let entry = |piece: Piece| Some((piece.origin, Entry { lineage: lineage(piece.origin), ..piece.entry.ok()? }));
+        let (origins, entries) = sendable.filter_map(entry).unzip();
         let mut load = Load { origins, entries };
         if stage.target.kind().takes_array() && !load.entries.is_empty() {
             load = load.into_array(self.flow.plan.dialect);
@@ -118,6 +120,9 @@ impl Execution<'_> {
     async fn invoke(&mut self, part: Part, stage: &Stage, load: &Load) -> Answer {
         let before = self.fates.done();
         self.journal.note(part, Step::InvocationStarted);
+        if part == Part::Target {
+            self.witness.invoked(stage, &load.origins, load.entries[0].request_id);
+        }
         let response =
             if stage.target.is_staged() { self.stage(stage, load).await } else { self.call(stage, load).await };
         let is_verdict = response.as_ref().is_some_and(|response| self.judge(stage, response));
@@ -141,7 +146,7 @@ impl Execution<'_> {
             if !self.fates.may_send(origin) {
                 continue;
             }
-            let mut effects = Effects::with_capacity(1);
+            let mut effects = Effects::with_capacity(2);
             let staged = stage.target.stage(engine, entry, &mut effects);
             let sources = origin.map_or(self.messages, |position| &self.messages[position..=position]);
             if let Some(key) = sources.iter().find_map(Claimed::sealed_with).or(plan.key.as_ref()) {

@@ -2,6 +2,7 @@
 
 mod fates;
 mod invoke;
+mod witness;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use pattern::{Document, Kind, Value};
 use shard::Timestamp;
 
 use self::fates::Fates;
+use self::witness::Witness;
 use super::budget::Charge;
 use super::driver::Flow;
 use super::intake::Item;
@@ -47,6 +49,7 @@ struct Execution<'a> {
     charge: Charge,
     fates: Fates,
     journal: Journal<'a>,
+    witness: Witness,
     /// The latest failure.
     fault: Option<Fault>,
     /// Whether this server was to blame for one.
@@ -62,18 +65,29 @@ pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
         .map(|(position, item)| (item.claimed, (Piece { origin: Some(position), entry: item.entry }, item.charge)))
         .unzip();
     let (charge, journal) = (flow.account.charge(0), Journal::new(flow));
-    let mut execution =
-        Execution { flow, messages: &messages, flushed_at, charge, fates, journal, fault: None, is_at_fault: false };
+    let mut execution = Execution {
+        flow,
+        messages: &messages,
+        flushed_at,
+        charge,
+        fates,
+        journal,
+        witness: Witness::default(),
+        fault: None,
+        is_at_fault: false,
+    };
     let is_in_time = tokio::select! {
         biased;
         () = execution.pass(pieces) => true,
         () = flow.engine.clock.sleep_until(flushed_at + EXECUTION_TIME_MAX), if flow.plan.dialect == Dialect::Pipe => false,
     };
     let should_slow = execution.conclude(is_in_time);
-    let Execution { fates, journal, .. } = execution;
+    let Execution { fates, journal, witness, .. } = execution;
     flow.meters.own.add(Stat::MessagesDone, fates.done());
     flow.meters.own.add(Stat::MessagesFailed, fates.failed());
-    let (records, fates) = (journal.into_records(), messages.into_iter().zip(fates.finish()).collect());
+    let (records, mut fates): (_, Vec<_>) =
+        (journal.into_records(), messages.into_iter().zip(fates.finish()).collect());
+    witness.tell(flow, &mut fates);
     let (settled, shared) = (flow.source.settle(&flow.engine, fates, flushed_at), flow.clone());
     flow.behind.spawn(async move {
         settled.await;
@@ -184,6 +198,7 @@ impl Execution<'_> {
             self.fates.release_all();
         } else {
             self.fates.fail(origin);
+            self.witness.failed(origin, stage, &failure);
         }
         self.fault = Some(Fault { failure, service: stage.target.arn().service.clone(), request_id: None });
     }

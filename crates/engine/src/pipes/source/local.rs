@@ -85,7 +85,7 @@ pub(super) fn settle(
     let settlements = fates.into_iter().filter_map(|(claimed, fate)| match claimed {
         Claimed::Local(held, queue) if queue.address == current.address => Some(match fate {
             Fate::Done(effects) => held.settle(Verdict::Delete, effects),
-            Fate::Failed => held.settle(Verdict::Retry { visible_at }, Vec::new()),
+            Fate::Failed(effects) => held.settle(Verdict::Retry { visible_at }, effects),
             Fate::Released => held.settle(Verdict::Release, Vec::new()),
         }),
         _ => None,

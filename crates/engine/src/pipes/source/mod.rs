@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use outbound::failure::Failure;
-use shard::Timestamp;
+use shard::{Envelope, QueueId, Seq, Timestamp, TraceId};
 
 use self::remote::RemoteQueue;
 use crate::access::Resource;
@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::keyring::Key;
 use crate::queues::{CONSUMER_ACTIONS, Queue};
 use crate::targets::{Actor, Deed, Kind};
+use crate::trace::Lineage;
 
 /// Roughly what a record's metadata takes in memory.
 const METADATA_BYTES: usize = 512;
@@ -28,6 +29,32 @@ pub(super) enum Claimed {
 impl Claimed {
     pub fn sealed_with(&self) -> Option<&Arc<Key>> {
         if let Self::Local(held, _) = self { held.sealed_with() } else { None }
+    }
+
+    pub fn id(&self) -> TraceId {
+        match self {
+            Self::Local(held, _) => TraceId::of_message(&held.message.stored),
+            Self::Remote(message) => TraceId::of(&message.message_id),
+        }
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        let stored = if let Self::Local(held, _) = self { Envelope::split(&held.message.stored).ok() } else { None };
+        let parent = self.id();
+        Lineage { parent, origin: stored.and_then(|(envelope, _)| envelope.origin).unwrap_or(parent) }
+    }
+
+    /// Its receive count, and in a local queue its position.
+    pub fn receipt(&self) -> (u32, Option<(QueueId, Seq)>) {
+        match self {
+            Self::Local(held, queue) => {
+                (held.message.receipt.receive_count, Some((queue.address.id, held.message.receipt.seq)))
+            }
+            Self::Remote(message) => (
+                message.attributes.get("ApproximateReceiveCount").and_then(|count| count.parse().ok()).unwrap_or(1),
+                None,
+            ),
+        }
     }
 
     /// What it counts against the budget.
@@ -47,10 +74,10 @@ impl Claimed {
 /// What becomes of a message.
 #[derive(Debug)]
 pub(super) enum Fate {
-    /// It is deleted, in one commit with these effects. Only a local source's messages have any.
+    /// It is deleted, in one commit with these effects. A remote source's messages have only remarks.
     Done(Effects),
     /// It has used a receive, and returns when the visibility timeout has passed.
-    Failed,
+    Failed(Effects),
     /// It was not tried, and is visible at once.
     Released,
 }

@@ -98,19 +98,22 @@ impl RemoteQueue {
         let (shared, stopping) = (self.shared.clone(), engine.stopping().clone());
         let left = (flushed_at + self.visibility_timeout()).since(engine.clock.now());
         let [mut done, mut failed, mut released] = [const { Vec::new() }; 3];
+        let (home, mut remarks) = (engine.home_shard().clone(), Vec::new());
         for (claimed, fate) in fates {
             let Claimed::Remote(message) = claimed else { continue };
-            let receipts = match fate {
-                Fate::Done(_) => &mut done,
-                Fate::Failed => &mut failed,
-                Fate::Released => &mut released,
+            let (receipts, said) = match fate {
+                Fate::Done(said) => (&mut done, said),
+                Fate::Failed(said) => (&mut failed, said),
+                Fate::Released => (&mut released, Vec::new()),
             };
+            remarks.extend(said);
             receipts.push(message.receipt_handle);
         }
         async move {
             shared.show_after(&failed, left).await;
             shared.show_after(&released, Duration::ZERO).await;
             shared.delete(&done, &stopping).await;
+            _ = home.apply(remarks).await;
         }
     }
 }

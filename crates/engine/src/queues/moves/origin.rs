@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use outbound::failure::Failure;
-use shard::{Effect, Fallback, GivenUp, Message, NewMessage, ShardId};
+use shard::{Effect, Fallback, GivenUp, Message, NewMessage, TraceId};
 use uuid::Uuid;
 use wire::sqs::error::ACCESS_DENIED;
 
@@ -21,6 +21,7 @@ use crate::keyring::KeyError;
 use crate::queues::browse::Letter;
 use crate::queues::{Draft, Queue, SEND_ACTION};
 use crate::schedules::{self, Schedule};
+use crate::trace::remarks::{Hop, Stock};
 
 /// Why a message stays, and what to do about it. It is stored in clear, so it quotes no content.
 #[derive(Clone)]
@@ -55,7 +56,7 @@ pub(super) fn arrival(
     destination: &Queue,
     Message { envelope, content }: Message,
     original: NewMessage,
-) -> Result<(ShardId, Effect), wire::Error> {
+) -> Result<Effects, wire::Error> {
     if !may(mover, SEND_ACTION, destination) {
         return Err(ACCESS_DENIED.with(format!("{} may not perform {SEND_ACTION} on it.", mover.arn())));
     }
@@ -70,12 +71,15 @@ pub(super) fn arrival(
         trace_header: envelope.trace_header,
         given_up: envelope.given_up,
         delay: None,
+        origin: envelope.origin.or(Some(TraceId(envelope.id))),
     };
     let (now, to) = (engine.clock.now(), destination.address);
     let message = destination.prepare(engine, draft, now)?.message;
     let returned = Job::Returned { source_arn: source.arn.clone(), id: task, destination_arn: destination.arn.clone() };
     let fallback = Fallback::Restore(source.address, Box::new((original, returned.at(now))));
-    Ok((to.shard, Effect::Enqueue { queue: to.id, message, fallback }))
+    let new_id = TraceId::of_message(&message.stored);
+    let redriven = Stock::new(Hop::Redriven, &source.arn, &destination.arn).filed(TraceId(envelope.id), Some(new_id));
+    Ok(vec![redriven, (to.shard, Effect::Enqueue { queue: to.id, message, fallback })])
 }
 
 pub(super) struct Origins<'a> {
@@ -116,9 +120,9 @@ impl<'a> Origins<'a> {
     fn back_to_queue(&self, arn: &str, letter: &Letter, message: Message) -> Result<Sent, Stays> {
         let destination = self.engine.catalog.get::<Queue>(arn).ok_or_else(|| Stays::missing("queue", arn))?;
         let original = NewMessage::as_peeked(&letter.peeked, &message.envelope);
-        let effect = arrival(self.engine, self.mover, (self.source, self.task), &destination, message, original);
-        let effect = effect.map_err(|error| Stays(format!("The queue {arn} refuses it. {}", error.message())))?;
-        Ok((arn.into(), vec![effect]))
+        let effects = arrival(self.engine, self.mover, (self.source, self.task), &destination, message, original);
+        let effects = effects.map_err(|error| Stays(format!("The queue {arn} refuses it. {}", error.message())))?;
+        Ok((arn.into(), effects))
     }
 
     fn on_from_encryption(&self, letter: &str) -> Result<Sent, Stays> {
@@ -144,7 +148,11 @@ impl<'a> Origins<'a> {
         };
         let route = self.routes.entry((arn.into(), id.into())).or_insert_with(compile).clone()?;
         let parcel = Parcel::new("", message.content.body, engine.clock.now());
-        self.along(&route, Parcel { hops: given_up.hops, trace_header: message.envelope.trace_header, ..parcel })
+        self.along(
+            &route,
+            TraceId(message.envelope.id),
+            Parcel { hops: given_up.hops, trace_header: message.envelope.trace_header, ..parcel },
+        )
     }
 
     fn back_to_schedule(&self, arn: &str, letter: &Letter, request: &str) -> Result<Sent, Stays> {
@@ -153,16 +161,21 @@ impl<'a> Origins<'a> {
         let (route, id, payload) = repeated.ok_or_else(|| {
             Stays(format!("The schedule {arn} makes several calls, and this is no longer one of them."))
         })?;
-        self.along(&route, Parcel::new(id, &payload, self.engine.clock.now()))
+        self.along(
+            &route,
+            TraceId::of_message(&letter.peeked.stored),
+            Parcel::new(id, &payload, self.engine.clock.now()),
+        )
     }
 
     /// A letter that its target refuses at once stays as it is, instead of coming back as a new one.
-    fn along(&self, route: &Route, parcel: Parcel) -> Result<Sent, Stays> {
+    fn along(&self, route: &Route, letter: TraceId, parcel: Parcel) -> Result<Sent, Stays> {
         let (arn, mut effects) = (&route.target().config().arn, Effects::new());
         let denied = |failure: Failure| Stays(failure.message);
         route.target().check_open_to(self.engine, self.mover).map_err(denied)?;
         if !self.is_dry_run {
             let refused = |failure| Stays(format!("The target {arn} still refuses it. {}", route.advice(&failure)));
+            effects.push(Stock::new(Hop::Redriven, &self.source.arn, arn).filed(letter, None));
             route.try_send(self.engine, parcel, &mut effects).map_err(refused)?;
             route.seal_as_its_rule(self.engine, &mut effects);
         }

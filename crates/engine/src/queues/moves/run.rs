@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shard::{Effect, Message, NewMessage, Outcome, Receive, Refusal, ShardId, Verdict};
+use shard::{Message, NewMessage, Outcome, Receive, Refusal, Verdict};
 use uuid::Uuid;
 use wire::sqs::error::{ACCESS_DENIED, INTERNAL_FAILURE, QUEUE_DOES_NOT_EXIST};
 
 use super::origin::{arrival, may};
 use super::{Job, MoveTask, Status, redrive, running};
 use crate::access::Identity;
-use crate::driver::{CallError, DueLane, Held, Settlement, Taken};
+use crate::driver::{CallError, DueLane, Effects, Held, Settlement, Taken};
 use crate::engine::Engine;
 use crate::queues::browse::PAGE_MESSAGES;
 use crate::queues::{CONSUMER_ACTIONS, Queue};
@@ -141,7 +141,7 @@ async fn plan(
     let is_drained = held.is_empty() && shard.depth(source.address.id).await?.visible == 0;
     for mut message in held {
         match moved(engine, mover, source, task, &mut message) {
-            Ok(effect) => settlements.push(message.settle(Verdict::Delete, vec![effect])),
+            Ok(effects) => settlements.push(message.settle(Verdict::Delete, effects)),
             // This message and those after it stay, so a FIFO group keeps its order.
             Err(reason) => {
                 task.status = Status::Failed(reason.into());
@@ -163,7 +163,7 @@ fn moved(
     source: &Queue,
     task: &MoveTask,
     held: &mut Held,
-) -> Result<(ShardId, Effect), &'static str> {
+) -> Result<Effects, &'static str> {
     held.open(&engine.keyring).map_err(|error| wire::Error::from(error).kind().query_code)?;
     let message = Message::decode(&held.message.stored).map_err(|_| INTERNAL_FAILURE.query_code)?;
     let arn = task.destination_arn.as_deref().or(message.envelope.dead_letter_source);

@@ -35,6 +35,9 @@ pub async fn put_events(caller: &Caller<'_>, request: PutEventsRequest) -> Resul
     response
 }
 
+/// Those of an event for one queue: the message, and two remarks.
+const EFFECTS_PER_EVENT: usize = 3;
+
 /// What follows from all the entries is one commit.
 async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -> Result<PutEventsResponse, Error> {
     if request.endpoint_id.is_some() {
@@ -43,7 +46,8 @@ async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -
     if size >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
-    let (now, mut effects) = (caller.engine.clock.now(), Effects::with_capacity(request.entries.len()));
+    let (now, mut effects) =
+        (caller.engine.clock.now(), Effects::with_capacity(EFFECTS_PER_EVENT * request.entries.len()));
     let mut results = Vec::with_capacity(request.entries.len());
     for run in request.entries.chunk_by(|a, b| a.event_bus_name == b.event_bus_name) {
         let bus_arn = scope::any_bus_arn(caller, run[0].event_bus_name.as_deref());

@@ -126,6 +126,7 @@ fn draft<'a>(caller: &Caller<'a>, queue: &Queue, entry: &'a Entry) -> Result<(Dr
         deduplication_id: entry.message_deduplication_id.as_deref(),
         trace_header: system.or_else(propagated),
         delay: entry.delay_seconds.map(|seconds| delay(caller, queue, seconds)).transpose()?,
+        origin: None,
     };
     Ok((draft, accepted))
 }
