@@ -15,6 +15,7 @@ use bytes::Bytes;
 
 pub use error::StoreError;
 pub use location::Location;
+pub use postgres::{Census, LEASE, Member, NodeId, Roster};
 
 /// The longest key that every back end takes. PostgreSQL's index entries end near 2,700 bytes.
 pub const KEY_BYTES_MAX: usize = 2048;
@@ -27,7 +28,13 @@ pub type Write = (Key, Option<Bytes>);
 /// A set of independent key spaces.
 pub trait Store: Send + Sync {
     /// Becomes the only writer of a space under a new epoch. Once this returns, no commit of an earlier owner can land.
+    /// Fails with [`StoreError::InUse`] while another node on the roster owns it.
     fn acquire(&self, space: u16) -> Result<Arc<dyn Space>, StoreError>;
+
+    /// For a store that several nodes can share.
+    fn roster(&self) -> Option<Roster> {
+        None
+    }
 }
 
 /// One owner's access to a key space. Reads may run beside a commit, and see every commit that has returned.
@@ -64,7 +71,7 @@ pub enum CommitError {
 /// Opens the store, or creates it and records `format_version` in it. A store in a newer format is refused, and one in
 /// an older format is marked with `format_version`, so that an older server cannot misread what this one writes.
 ///
-/// No other server can open the store until it and all its spaces are dropped.
+/// No other server can open a folder until the store and all its spaces are dropped.
 pub fn open(location: &Location, format_version: u32) -> Result<Arc<dyn Store>, StoreError> {
     Ok(match location {
         Location::Memory => Arc::new(memory::MemoryStore::default()),

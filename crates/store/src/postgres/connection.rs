@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::roster::LEASE;
 use super::tls::TlsOptions;
 use crate::StoreError;
 
@@ -39,6 +41,8 @@ pub struct Endpoint {
     config: Config,
     tls: MakeRustlsConnect,
     pub place: String,
+    /// When a renewal of this node's lease was last answered.
+    answered: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Endpoint {
@@ -55,12 +59,12 @@ impl Endpoint {
         if config.get_application_name().is_none() {
             config.application_name("queuebridge");
         }
-        Ok(Self { config, tls, place })
+        Ok(Self { config, tls, place, answered: Arc::default() })
     }
 
     pub fn connect(&self) -> Result<Connection, StoreError> {
         let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| self.unavailable(&error))?;
-        let driver = Driver(Some(runtime));
+        let driver = Driver { runtime: Some(runtime), answered: self.answered.clone() };
         let limit = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         let connect = async {
             let (client, connection) = match self.config.connect(self.tls.clone()).await {
@@ -76,7 +80,30 @@ impl Endpoint {
             Ok(client)
         };
         let client = driver.run(limit, connect).map_err(|error| self.unavailable(&error))?;
-        Ok(Connection { client, statements: HashMap::new(), driver })
+        Ok(Connection { client, statements: HashMap::new(), timeout: CALL_TIMEOUT, driver })
+    }
+
+    /// Makes a call on an idle connection, or on a new one if that has closed. `call` must be safe to repeat.
+    pub fn call<T>(
+        &self,
+        idle: Option<Connection>,
+        call: impl Fn(&mut Connection) -> Result<T, CallError>,
+    ) -> Result<(Connection, T), StoreError> {
+        if let Some(mut connection) = idle {
+            match call(&mut connection) {
+                Ok(answer) => return Ok((connection, answer)),
+                Err(error @ CallError::Silent(_)) => return Err(self.unavailable(&error)),
+                // The database may have restarted since the connection was last used.
+                Err(CallError::Postgres(_)) => {}
+            }
+        }
+        let mut connection = self.connect()?;
+        let answer = call(&mut connection).map_err(|error| self.unavailable(&error))?;
+        Ok((connection, answer))
+    }
+
+    pub fn note_answer(&self) {
+        *self.answered.lock() = Some(Instant::now());
     }
 
     pub fn unavailable(&self, error: &dyn Error) -> StoreError {
@@ -97,27 +124,27 @@ fn one_line(error: &dyn Error) -> String {
 pub enum CallError {
     #[error(transparent)]
     Postgres(#[from] tokio_postgres::Error),
-    #[error("no answer within {0:?}")]
+    #[error("no answer within {0:.1?}")]
     Silent(Duration),
-}
-
-impl CallError {
-    pub fn is_lock_timeout(&self) -> bool {
-        matches!(self, Self::Postgres(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE))
-    }
 }
 
 /// Drop a connection after an error: a call that timed out may still be running on it.
 pub struct Connection {
     client: Client,
     statements: HashMap<&'static str, Statement>,
+    timeout: Duration,
     driver: Driver,
 }
 
 impl Connection {
+    pub fn with_timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.timeout = timeout;
+        self
+    }
+
     /// Runs one statement as a transaction, in one round trip after its first use.
     pub fn query(&mut self, sql: &'static str, parameters: Parameters) -> Result<Vec<Row>, CallError> {
-        self.driver.run(CALL_TIMEOUT, async {
+        self.driver.run(self.timeout, async {
             let statement = match self.statements.get(sql) {
                 Some(statement) => statement,
                 None => self.statements.entry(sql).or_insert(self.client.prepare(sql).await?),
@@ -128,12 +155,15 @@ impl Connection {
 
     /// Runs several statements as one transaction.
     pub fn script(&self, sql: &str) -> Result<(), CallError> {
-        self.driver.run(CALL_TIMEOUT, self.client.batch_execute(sql))
+        self.driver.run(self.timeout, self.client.batch_execute(sql))
     }
 }
 
 /// A runtime that, unlike a bare one, may be dropped inside another.
-struct Driver(Option<Runtime>);
+struct Driver {
+    runtime: Option<Runtime>,
+    answered: Arc<Mutex<Option<Instant>>>,
+}
 
 impl Driver {
     fn run<T>(
@@ -141,15 +171,27 @@ impl Driver {
         limit: Duration,
         call: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, CallError> {
-        let runtime = self.0.as_ref().expect("the runtime is taken only on drop");
-        let outcome = runtime.block_on(async { tokio::time::timeout(limit, call).await });
-        Ok(outcome.map_err(|_| CallError::Silent(limit))??)
+        let (runtime, started) = (self.runtime.as_ref().expect("the runtime is taken only on drop"), Instant::now());
+        runtime.block_on(async {
+            let mut call = std::pin::pin!(call);
+            loop {
+                // Once the lease has run out too, nobody is served by waiting longer.
+                let lapse = self.answered.lock().map(|answered| answered.max(started) + LEASE);
+                let end = lapse.map_or(started + limit, |lapse| lapse.min(started + limit));
+                if end <= Instant::now() {
+                    return Err(CallError::Silent(started.elapsed()));
+                }
+                if let Ok(outcome) = tokio::time::timeout_at(end.into(), &mut call).await {
+                    return Ok(outcome?);
+                }
+            }
+        })
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
+        if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
     }

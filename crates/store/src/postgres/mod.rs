@@ -1,9 +1,10 @@
-//! The back end on PostgreSQL, for one server at a time.
+//! The back end on PostgreSQL, which several nodes share.
 //!
-//! A session lock turns a second server away. Safety does not rest on it: each commit is fenced by its space's row.
+//! The [`Roster`] says who may take a space. Safety does not rest on it: each commit is fenced by its space's row.
 
 mod connection;
 mod pool;
+mod roster;
 mod space;
 mod tls;
 
@@ -13,29 +14,44 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use self::connection::describe;
-use self::connection::{CallError, Connection, Endpoint};
-use self::pool::ReadPool;
+use self::connection::{Connection, Endpoint};
+use self::pool::Pool;
+pub use self::roster::{Census, LEASE, Member, NodeId, Roster};
 use self::space::{PostgresSpace, Writer};
 use crate::{Space, Store, StoreError, check_format};
 
-/// The key is "queuebrg" in ASCII. The wait lets the database notice that a killed server's connection has closed.
-const LOCK: &str = "SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_lock(x'7175657565627267'::bigint)";
+/// Further reads wait for one of these to end.
+const READERS_MAX: usize = 4;
 
 const ADD_SPACE: &str = "INSERT INTO queuebridge_spaces (space) VALUES ($1) ON CONFLICT DO NOTHING";
 
+/// The last column is the commit count before this statement.
 const TAKE_SPACE: &str = "
-    UPDATE queuebridge_spaces SET epoch = epoch + 1, commits = commits + 1 WHERE space = $1 AND commits >= $2
-    RETURNING epoch, commits";
+    WITH taken AS (
+        UPDATE queuebridge_spaces SET owner = $2, epoch = epoch + 1, commits = commits + 1
+        WHERE space = $1 AND commits >= $3
+            AND (owner = $2 OR NOT EXISTS (SELECT 1 FROM queuebridge_nodes WHERE id = owner))
+        RETURNING epoch, commits
+    )
+    SELECT (SELECT epoch FROM taken), (SELECT commits FROM taken),
+        coalesce((SELECT commits FROM queuebridge_spaces WHERE space = $1), 0)";
+
+/// A node must never meet a record that it cannot read, so the format rises only once older nodes have gone.
+const RAISE_FORMAT: &str = "
+    UPDATE queuebridge_format SET version = greatest(version, $1)
+    WHERE NOT EXISTS (SELECT 1 FROM queuebridge_nodes WHERE format < $1 AND expires > now())
+    RETURNING version";
 
 pub struct PostgresStore(Arc<Database>);
 
 pub struct Database {
     endpoint: Endpoint,
     format_version: u32,
-    /// The session that holds the lock, unless it has failed.
-    session: Mutex<Option<Connection>>,
-    readers: ReadPool,
-    /// The highest commit count that the database confirmed for each space.
+    node: NodeId,
+    readers: Pool,
+    /// The connection of a space that was let go. The right to edit definitions changes hands often.
+    spare: Mutex<Option<Connection>>,
+    /// The highest commit count that the database has shown for each space.
     acknowledged: Mutex<HashMap<i32, i64>>,
 }
 
@@ -44,11 +60,15 @@ impl PostgresStore {
         let database = Database {
             endpoint: Endpoint::parse(url)?,
             format_version,
-            session: Mutex::default(),
-            readers: ReadPool::new(),
+            node: NodeId(fastrand::i64(1..)),
+            readers: Pool::new(READERS_MAX),
+            spare: Mutex::default(),
             acknowledged: Mutex::default(),
         };
-        *database.session.lock() = Some(database.claim()?);
+        let mut connection = database.endpoint.connect()?;
+        database.create_schema(&mut connection)?;
+        database.raise_format(&mut connection)?;
+        *database.spare.lock() = Some(connection);
         Ok(Self(Arc::new(database)))
     }
 }
@@ -56,52 +76,57 @@ impl PostgresStore {
 impl Store for PostgresStore {
     fn acquire(&self, space: u16) -> Result<Arc<dyn Space>, StoreError> {
         let space = i32::from(space);
-        let connection = self.0.endpoint.connect()?;
-        let (epoch, commits) = self.0.take_space(space)?;
-        let writer = Mutex::new(Some(Writer { connection, commits }));
-        Ok(Arc::new(PostgresSpace { database: self.0.clone(), space, epoch, writer }))
+        let writer = Mutex::new(Some(self.0.take_space(space)?));
+        Ok(Arc::new(PostgresSpace { database: self.0.clone(), space, writer }))
+    }
+
+    fn roster(&self) -> Option<Roster> {
+        Some(Roster::new(self.0.clone()))
     }
 }
 
 impl Database {
-    /// Opens a session that holds the lock. The schema is made under it, so servers that start together cannot collide.
-    fn claim(&self) -> Result<Connection, StoreError> {
-        let unavailable = |error: CallError| self.endpoint.unavailable(&error);
-        let mut session = self.endpoint.connect()?;
-        match session.script(LOCK) {
-            Err(error) if error.is_lock_timeout() => {
-                return Err(StoreError::InUse { place: self.endpoint.place.clone() });
-            }
-            outcome => outcome.map_err(unavailable)?,
+    /// The script is one transaction, so of nodes that start together one makes all of it, and the others find it made.
+    fn create_schema(&self, connection: &mut Connection) -> Result<(), StoreError> {
+        let exists = |connection: &mut Connection| {
+            let rows = connection.query("SELECT to_regclass('queuebridge_format') IS NOT NULL", &[]);
+            rows.map(|rows| rows[0].get::<_, bool>(0)).map_err(|error| self.endpoint.unavailable(&error))
+        };
+        if !exists(connection)?
+            && let Err(error) = connection.script(include_str!("schema.sql"))
+            && !exists(connection)?
+        {
+            return Err(self.endpoint.unavailable(&error));
         }
-        let is_new = session.query("SELECT to_regclass('queuebridge_format') IS NULL", &[]).map_err(unavailable)?;
-        if is_new[0].get(0) {
-            session.script(include_str!("schema.sql")).map_err(unavailable)?;
-        }
-        let raise = "UPDATE queuebridge_format SET version = greatest(version, $1) RETURNING version";
-        let rows = session.query(raise, &[&i64::from(self.format_version)]).map_err(unavailable)?;
-        let found = rows.first().and_then(|row| u32::try_from(row.get::<_, i64>(0)).ok());
-        let found = found.ok_or_else(|| self.damaged("the table queuebridge_format holds no version number"))?;
-        check_format(&self.endpoint.place, found, self.format_version)?;
-        Ok(session)
+        Ok(())
     }
 
-    /// Returns the new epoch and commit count. It runs on the locking session, so only the lock's holder can fence.
-    fn take_space(&self, space: i32) -> Result<(i64, i64), StoreError> {
-        let mut slot = self.session.lock();
-        let mut session = match slot.take().filter(|session| session.script("SELECT").is_ok()) {
-            Some(session) => session,
-            None => self.claim()?,
+    fn raise_format(&self, connection: &mut Connection) -> Result<(), StoreError> {
+        let rows = connection.query(RAISE_FORMAT, &[&i64::from(self.format_version)]);
+        let Some(row) = rows.map_err(|error| self.endpoint.unavailable(&error))?.pop() else {
+            let reason = "nodes that write an older format are running on it. Stop them all, then start this version";
+            return Err(StoreError::Unusable { place: self.endpoint.place.clone(), reason: reason.into() });
         };
+        let found = u32::try_from(row.get::<_, i64>(0));
+        let found = found.map_err(|_| self.damaged("the table queuebridge_format holds no version number"))?;
+        check_format(&self.endpoint.place, found, self.format_version)
+    }
+
+    fn take_space(&self, space: i32) -> Result<Writer, StoreError> {
         let acknowledged = self.acknowledged.lock().get(&space).copied().unwrap_or(0);
-        let rows = session
-            .query(ADD_SPACE, &[&space])
-            .and_then(|_| session.query(TAKE_SPACE, &[&space, &acknowledged]))
-            .map_err(|error| self.endpoint.unavailable(&error))?;
-        *slot = Some(session);
-        let row = rows.first().ok_or_else(|| self.went_backwards())?;
-        self.acknowledge(space, row.get(1));
-        Ok((row.get(0), row.get(1)))
+        let spare = self.spare.lock().take();
+        let (connection, rows) = self.endpoint.call(spare, |connection| {
+            connection.query(ADD_SPACE, &[&space])?;
+            connection.query(TAKE_SPACE, &[&space, &self.node.0, &acknowledged])
+        })?;
+        let Some((epoch, commits)) = rows[0].get::<_, Option<i64>>(0).zip(rows[0].get(1)) else {
+            *self.spare.lock() = Some(connection);
+            let is_behind = rows[0].get::<_, i64>(2) < acknowledged;
+            let in_use = StoreError::InUse { place: self.endpoint.place.clone() };
+            return Err(if is_behind { self.went_backwards() } else { in_use });
+        };
+        self.acknowledge(space, commits);
+        Ok(Writer { connection, epoch, commits })
     }
 
     fn acknowledge(&self, space: i32, commits: i64) {

@@ -1,9 +1,25 @@
-CREATE TABLE queuebridge_format (version bigint NOT NULL);
-INSERT INTO queuebridge_format VALUES (0);
+-- One row. `server_time` is the latest time, in milliseconds, that any node has told of.
+CREATE TABLE queuebridge_format (
+    single boolean PRIMARY KEY DEFAULT true,
+    version bigint NOT NULL DEFAULT 0,
+    server_time bigint NOT NULL DEFAULT 0
+);
+INSERT INTO queuebridge_format (single) VALUES (true);
 
--- Each commit and each change of owner adds one to `commits`.
+-- A node is alive for as long as it has a row. Any node may delete one that has expired.
+CREATE TABLE queuebridge_nodes (
+    number bigint PRIMARY KEY,
+    id bigint NOT NULL UNIQUE,
+    seat text NOT NULL,
+    card text NOT NULL,
+    format bigint NOT NULL,
+    expires timestamptz NOT NULL
+);
+
+-- Each commit and each new epoch adds one to `commits`. A space is leased while its owner is alive.
 CREATE TABLE queuebridge_spaces (
     space integer PRIMARY KEY,
+    owner bigint,
     epoch bigint NOT NULL DEFAULT 0,
     commits bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 10);

@@ -9,7 +9,7 @@ JOIN (VALUES
     ('tcp_keepalives_interval', '2'),
     ('tcp_keepalives_count', '3'),
     ('tcp_user_timeout', '10s'),
-    -- An idle session holds the lock that keeps a second server out.
+    -- An idle shard's next commit must not find its connection closed.
     ('idle_session_timeout', '0'),
     -- The fence must see a takeover that it waited for, not fail on it.
     ('default_transaction_isolation', 'read committed'),

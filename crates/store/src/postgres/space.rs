@@ -44,19 +44,27 @@ const SCAN_KEYS: &str =
 pub struct PostgresSpace {
     pub database: Arc<Database>,
     pub space: i32,
-    pub epoch: i64,
-    /// `None` once a commit's outcome is unknown, after which this owner must not write.
+    /// `None` for a view, and once a commit's outcome is unknown, after which this owner must not write.
     pub writer: Mutex<Option<Writer>>,
 }
 
 pub struct Writer {
     pub connection: Connection,
+    pub epoch: i64,
     pub commits: i64,
 }
 
 impl PostgresSpace {
     fn read(&self, sql: &'static str, parameters: Parameters) -> Result<Vec<Row>, StoreError> {
-        self.database.readers.query(&self.database.endpoint, sql, parameters)
+        self.database.readers.call(&self.database.endpoint, |connection| connection.query(sql, parameters))
+    }
+}
+
+impl Drop for PostgresSpace {
+    fn drop(&mut self) {
+        if let Some(writer) = self.writer.get_mut().take() {
+            *self.database.spare.lock() = Some(writer.connection);
+        }
     }
 }
 
@@ -78,7 +86,7 @@ impl Space for PostgresSpace {
             let reason = "the outcome of an earlier commit is unknown".into();
             return Err(CommitError::Unknown(StoreError::Unavailable { place: endpoint.place.clone(), reason }));
         };
-        let parameters: Parameters = &[&self.space, &self.epoch, &writer.commits, &keys, &values, &deleted];
+        let parameters: Parameters = &[&self.space, &writer.epoch, &writer.commits, &keys, &values, &deleted];
         let (applied, found): (bool, i64) = match writer.connection.query(COMMIT, parameters) {
             Ok(rows) => (rows[0].get(0), rows[0].get(1)),
             Err(error) => {
