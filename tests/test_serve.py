@@ -41,8 +41,7 @@ def test_an_unusable_folder_is_refused(tmp_path):
     assert str(tmp_path / "file") in refusal(store=tmp_path / "file" / "data")
 
 
-def test_a_store_that_another_server_holds_is_refused(start_durable_server):
-    server = start_durable_server()
+def test_a_folder_that_another_server_holds_is_refused(server):
     assert "in use by another server" in refusal(store=server.store)
     create_queue(server.sqs, "orders")
 

@@ -1,41 +1,60 @@
 //! Starts and stops the engine, and holds what its parts share.
 
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
-use std::time::Duration;
 
 use outbound::client::Client;
 use outbound::remote::Remotes;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use shard::{Corrupt, Effect, ShardId};
-use store::{Location, Store, StoreError};
+use siphasher::sip::SipHasher13;
+use store::{Store, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::{Access, DeletedRole, ManagedPolicy, Role};
-use crate::archives::{self, Archive, Archives, Discarded};
+use crate::archives::{Archive, Archives, Discarded};
 use crate::buses::{Bus, Router, Rule};
-use crate::catalog::{Catalog, Definition};
+use crate::catalog::{Catalog, Kind};
 use crate::clock::Clock;
-use crate::delivery::{Deliveries, undelivered};
+use crate::cluster::{self, Cluster, Stage};
+use crate::delivery::Deliveries;
 use crate::destinations::{ApiDestination, Connection};
 use crate::driver::{Committer, Driver, Effects, Unavailable};
+use crate::duties::Duties;
 use crate::functions::{Function, Functions};
 use crate::keyring::Keyring;
 use crate::lanes;
 use crate::metrics::{self, Metrics};
 use crate::pipes::{Drivers, Mapping, Pipe};
-use crate::queues::{DeletedQueue, Queue, Receipts, moves};
+use crate::queues::{DeletedQueue, Queue, Receipts};
 use crate::schedules::{self, Schedules};
 use crate::settings::Settings;
 use crate::trace::Recent;
 
-/// One shard makes the most of group commit. PostgreSQL can run several commits side by side.
-const POSTGRES_SHARDS: u8 = 4;
+/// Every kind of definition. One that refers to another comes after it.
+fn kinds() -> Vec<Kind> {
+    vec![
+        Kind::of::<Role>(),
+        Kind::of::<DeletedRole>(),
+        Kind::of::<ManagedPolicy>(),
+        Kind::of::<Function>(),
+        Kind::of::<Queue>(),
+        Kind::of::<DeletedQueue>(),
+        Kind::of::<Connection>(),
+        Kind::of::<ApiDestination>(),
+        Kind::of::<Bus>(),
+        Kind::of::<Rule>(),
+        Kind::of::<Archive>(),
+        Kind::of::<Discarded>(),
+        Kind::of::<schedules::Schedule>(),
+        Kind::of::<schedules::RuleTimer>(),
+        Kind::of::<schedules::Rearming>(),
+        Kind::of::<schedules::Group>(),
+        Kind::of::<Pipe>(),
+        Kind::of::<Mapping>(),
+    ]
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -49,14 +68,22 @@ pub enum StartError {
     Definition { name: String, reason: String },
     #[error("{0}")]
     Settings(String),
-    #[error("cannot start a thread: {0}")]
-    Thread(std::io::Error),
+}
+
+impl StartError {
+    /// Whether to try again later.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Store(StoreError::Unavailable { .. } | StoreError::InUse { .. }))
+    }
 }
 
 /// Tells every part to stop, and remembers the fault that caused it, if one did.
 #[derive(Clone, Default)]
 pub(crate) struct Halt {
+    /// Start nothing new.
     pub stopping: CancellationToken,
+    /// Make the last commits.
+    pub closing: CancellationToken,
     fault: Arc<OnceLock<String>>,
 }
 
@@ -65,20 +92,17 @@ impl Halt {
         self.fault.get_or_init(|| reason.to_string());
         self.stopping.cancel();
     }
-}
 
-/// What is chosen once for a store.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Identity {
-    shards: u8,
-    receipt_key: [u8; 16],
-}
+    pub fn has_failed(&self) -> bool {
+        self.fault.get().is_some()
+    }
 
-impl Definition for Identity {
-    const KIND: &'static str = "identity";
-
-    fn name(&self) -> &str {
-        ""
+    /// Fails, unless the error may pass.
+    pub fn unless_passing(&self, error: StartError) -> Unavailable {
+        if !error.may_pass() {
+            self.fail(error);
+        }
+        Unavailable
     }
 }
 
@@ -95,12 +119,15 @@ pub struct Engine {
     pub router: Router,
     pub metrics: Metrics,
     pub(crate) archives: Archives,
-    pub drivers: Drivers,
+    pub(crate) drivers: Drivers,
     pub(crate) deliveries: Deliveries,
     pub(crate) schedules: Schedules,
+    /// `None` on a store that only one node can use.
+    pub cluster: Option<Arc<Cluster>>,
+    pub(crate) duties: Duties,
     pub(crate) trails: Arc<Recent>,
     shards: Vec<Arc<Driver>>,
-    committers: Mutex<Vec<JoinHandle<()>>>,
+    committers: TaskTracker,
     pub(crate) halt: Halt,
     pub(crate) tasks: TaskTracker,
 }
@@ -108,27 +135,46 @@ pub struct Engine {
 impl Engine {
     /// Opens the store and resumes all stored work.
     pub async fn start(settings: Settings) -> Result<Arc<Self>, StartError> {
-        tokio::task::spawn_blocking(|| Self::start_blocking(settings)).await.expect("starting does not panic")
+        let started = tokio::task::spawn_blocking(|| Self::start_blocking(settings));
+        let engine = started.await.expect("starting does not panic")?;
+        if let Some(cluster) = &engine.cluster {
+            engine.stopping().run_until_cancelled(cluster.open()).await;
+        }
+        Ok(engine)
     }
 
-    fn start_blocking(mut settings: Settings) -> Result<Arc<Self>, StartError> {
+    fn start_blocking(settings: Settings) -> Result<Arc<Self>, StartError> {
+        let (clock, halt) = (Clock::new(), Halt::default());
+        let store = store::open(&settings.store, shard::FORMAT_VERSION)?;
+        let cluster = store.roster().map(|roster| Cluster::join(roster, &settings, &clock, &halt)).transpose()?;
+        let engine = Self::assemble(settings, &store, cluster.clone(), clock, halt);
+        let engine = engine.and_then(|engine| engine.resume(&store).map(|()| engine));
+        if let (Err(_), Some(cluster)) = (&engine, cluster) {
+            Handle::current().block_on(cluster.leave());
+        }
+        engine
+    }
+
+    fn assemble(
+        mut settings: Settings,
+        store: &Arc<dyn Store>,
+        cluster: Option<Arc<Cluster>>,
+        clock: Clock,
+        halt: Halt,
+    ) -> Result<Arc<Self>, StartError> {
         let client = Client::trusting(settings.addresses, settings.private_roots.clone());
         let remotes = Remotes::new(settings.remotes.clone(), &client);
         let remotes = remotes.map_err(|error| StartError::Settings(error.to_string()))?;
         let functions = Functions::new(&settings, &client)?;
-        let store = store::open(&settings.store, shard::FORMAT_VERSION)?;
         let keyring = Arc::new(Keyring::new(&settings.encryption, &settings.store).map_err(StartError::Settings)?);
-        let catalog = Catalog::open(store.clone(), keyring.clone())?;
-        let stored = catalog.load::<Identity>()?.pop();
-        let identity = Identity::choose(stored.as_deref(), &settings);
-
-        let (clock, halt) = (Clock::new(), Halt::default());
-        let shards = (0..identity.shards).map(|id| Driver::new(ShardId(id.into()), clock.clone(), halt.clone()));
-        let engine = Arc::new(Self {
-            shards: shards.collect(),
+        cluster.iter().try_for_each(|cluster| keyring.agree_with(cluster)).map_err(StartError::Settings)?;
+        let (catalog, identity) = Catalog::open(store.clone(), cluster.clone(), keyring.clone(), kinds(), &settings)?;
+        let driver = |id: u8| Driver::new(ShardId(id.into()), clock.clone(), halt.clone(), cluster.clone());
+        Ok(Arc::new(Self {
+            shards: (0..identity.shards).map(driver).collect(),
             receipts: Receipts::new(identity.receipt_key),
             access: Access::new(std::mem::take(&mut settings.keys)).into(),
-            committers: Mutex::default(),
+            committers: TaskTracker::new(),
             tasks: TaskTracker::new(),
             router: Router::default(),
             metrics: Metrics::new(clock.now()),
@@ -136,76 +182,47 @@ impl Engine {
             drivers: Drivers::new(&settings.limits),
             deliveries: Deliveries::new(&settings.limits),
             schedules: Schedules::default(),
+            duties: Duties::default(),
             trails: Recent::new(settings.limits.trace_memory_bytes, clock.now()),
             settings,
             clock,
             catalog,
+            cluster,
             keyring,
             client,
             remotes,
             functions,
             halt,
-        });
-        if stored.as_deref() != Some(&identity) {
-            Handle::current().block_on(async {
-                let mut edit = engine.edit().await?;
-                edit.put(identity);
-                edit.commit().await
-            })?;
-        }
-        engine.resume(&store)?;
-        Ok(engine)
+        }))
     }
 
     fn resume(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<(), StartError> {
-        self.catalog.load::<Role>()?;
-        self.catalog.load::<DeletedRole>()?;
-        self.catalog.load::<ManagedPolicy>()?;
-        self.catalog.load::<Function>()?;
-        // Queues first: a shard deletes those that it has not been told of when it loads.
-        self.load::<Queue>()?();
-        self.load::<DeletedQueue>()?();
-        self.catalog.load::<schedules::Schedule>()?;
-        self.catalog.load::<schedules::RuleTimer>()?;
+        // First: a shard deletes the queues that it has not been told of when it loads.
+        self.announce_all();
         let (due, announced) = mpsc::unbounded_channel();
-        let limits = shard::Limits::default().divided_by(self.shards.len());
-        let committer = |driver| Committer {
-            driver,
+        let committers = self.shards.iter().map(|driver| Committer {
+            engine: self.clone(),
+            driver: driver.clone(),
             store: store.clone(),
-            limits,
+            limits: shard::Limits::default().divided_by(self.shards.len()),
             due: due.clone(),
-            trails: self.trails.clone(),
             runtime: Handle::current(),
-        };
-        let committers = self.shards.iter().cloned().map(committer).collect();
-        *self.committers.lock() = Committer::start_all(committers, &self.clock)?;
-        // Every kind is loaded before any hears of its definitions, because they refer to each other.
-        let kinds: Vec<Box<dyn FnOnce()>> = vec![
-            self.load::<Connection>()?,
-            self.load::<ApiDestination>()?,
-            self.load::<Bus>()?,
-            self.load::<Rule>()?,
-            self.load::<Archive>()?,
-            self.load::<Discarded>()?,
-            self.load::<schedules::Rearming>()?,
-            self.load::<schedules::Group>()?,
-            self.load::<Pipe>()?,
-            self.load::<Mapping>()?,
-        ];
-        kinds.into_iter().for_each(|announce| announce());
-        let engine = self.clone();
-        self.spawn(async move { _ = moves::forget_orphans(&engine).await });
-        self.spawn(undelivered::expire(self.clone()));
-        self.spawn(archives::run_retention(self.clone()));
+        });
+        if let Some(cluster) = &self.cluster {
+            committers.for_each(|committer| _ = self.committers.spawn(cluster::steer(cluster.clone(), committer)));
+            tokio::spawn(cluster.clone().follow(self.clone()));
+        } else {
+            let loaded = committers.map(|it| Ok((it.load()?, it))).collect::<Result<Vec<_>, StartError>>()?;
+            // An idle shard's time is old, so only the latest tells how long the server was away.
+            if let Some(stored) = loaded.iter().filter_map(|(loaded, _)| loaded.stored_time).max() {
+                self.clock.resume_from(stored);
+                self.trails.start_at(self.clock.now());
+            }
+            loaded.into_iter().for_each(|(loaded, committer)| _ = self.committers.spawn(committer.keep(loaded)));
+        }
         self.spawn(metrics::run(self.clone()));
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
-    }
-
-    /// Loads one kind of definition, and returns the step that starts what they define.
-    fn load<T: Definition>(self: &Arc<Self>) -> Result<Box<dyn FnOnce()>, StartError> {
-        let (engine, all) = (self.clone(), self.catalog.load::<T>()?);
-        Ok(Box::new(move || all.iter().for_each(|definition| T::changed(&engine, None, Some(definition)))))
     }
 
     pub fn shard(&self, id: ShardId) -> &Arc<Driver> {
@@ -223,7 +240,8 @@ impl Engine {
 
     /// Spreads new queues and work over the shards. The answer changes when shards are added, so record it if it matters.
     pub fn shard_for(&self, name: &str) -> ShardId {
-        let hash = foldhash::quality::FixedState::default().hash_one(name);
+        // The same on every machine and in every version, since nodes must agree on where a pipe runs.
+        let hash = SipHasher13::new().hash(name.as_bytes());
         ShardId((hash % self.shards.len() as u64) as u16)
     }
 
@@ -245,35 +263,24 @@ impl Engine {
         &self.halt.stopping
     }
 
+    /// Whether requests may be answered from this node's definitions. False only for a node whose lease has run out.
+    pub fn is_current(&self) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| cluster.is_current())
+    }
+
+    /// A node stays healthy while another's shards move, or a balancer would drop them all for one failure.
     pub fn is_healthy(&self) -> bool {
         !self.stopping().is_cancelled()
-            && self.catalog.is_available()
-            && self.shards.iter().all(|shard| shard.is_available())
-    }
-
-    /// Moves time forward, stopping at each timer on the way until the work that it starts is done.
-    pub async fn advance_clock(&self, span: Duration) {
-        let end = self.clock.now() + span;
-        loop {
-            self.shards.iter().for_each(|shard| shard.nudge());
-            // A committer that has failed never takes up its nudge.
-            self.stopping().run_until_cancelled(self.clock.idle()).await;
-            let now = self.clock.now();
-            let timers = self.shards.iter().filter_map(|shard| shard.deadline()).chain(self.clock.next_alarm());
-            let next = timers.filter(|due| *due <= end).min();
-            self.stopping().run_until_cancelled(metrics::close_minute(self, next.unwrap_or(end))).await;
-            match next {
-                _ if self.stopping().is_cancelled() => return,
-                Some(due) => self.clock.raise_to(due),
-                None if now < end => self.clock.raise_to(end),
-                None => return,
+            && match &self.cluster {
+                Some(cluster) => cluster.is_in_touch() && cluster.has_settled(),
+                None => self.shards.iter().all(|shard| shard.is_here()),
             }
-        }
     }
 
-    /// Answers waiting polls, and waits for background work to end. Requests are still served.
+    /// Answers waiting polls, starts to hand over shards, and waits for background work to end. Requests are still served.
     pub async fn drain(&self) {
         self.stopping().cancel();
+        self.cluster.iter().for_each(|cluster| cluster.enter(Stage::Leaving));
         self.tasks.close();
         self.tasks.wait().await;
     }
@@ -282,20 +289,12 @@ impl Engine {
     pub async fn close(&self) -> Result<(), String> {
         self.stopping().cancel();
         metrics::save_last(self).await;
-        self.shards.iter().for_each(|shard| shard.close());
-        let committers = std::mem::take(&mut *self.committers.lock());
-        _ = tokio::task::spawn_blocking(|| committers.into_iter().try_for_each(JoinHandle::join)).await;
-        self.halt.fault.get().cloned().map_or(Ok(()), Err)
-    }
-}
-
-impl Identity {
-    fn choose(stored: Option<&Self>, settings: &Settings) -> Self {
-        let default = if matches!(settings.store, Location::Postgres(_)) { POSTGRES_SHARDS } else { 1 };
-        let shards = settings.shards.map_or(default, u8::from);
-        match stored {
-            Some(stored) => Self { shards: shards.max(stored.shards), ..*stored },
-            None => Self { shards, receipt_key: uuid::Uuid::new_v4().into_bytes() },
+        self.halt.closing.cancel();
+        self.committers.close();
+        self.committers.wait().await;
+        if let Some(cluster) = &self.cluster {
+            cluster.leave().await;
         }
+        self.halt.fault.get().cloned().map_or(Ok(()), Err)
     }
 }

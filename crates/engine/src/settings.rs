@@ -19,6 +19,7 @@ pub struct Settings {
     pub store: Location,
     /// `None` takes the store's default. A store never goes back to fewer than it has had.
     pub shards: Option<NonZeroU8>,
+    pub node: NodeSettings,
     /// The URL at which the server listens.
     pub endpoint_url: String,
     /// Where the processes of functions reach the server. It needs no certificate.
@@ -44,6 +45,7 @@ impl Settings {
         Self {
             store,
             shards: None,
+            node: NodeSettings { address: None, takes_shards: true },
             endpoint_url: String::new(),
             callback_url: String::new(),
             queue_url_domain: None,
@@ -58,6 +60,15 @@ impl Settings {
             encryption: EncryptionConfig::default(),
         }
     }
+}
+
+/// This server's part in a cluster.
+#[derive(Debug)]
+pub struct NodeSettings {
+    /// `HOST:PORT`, where other nodes reach it. Without one it can only run alone.
+    pub address: Option<String>,
+    /// Otherwise it forwards every command.
+    pub takes_shards: bool,
 }
 
 /// What happens when a resource's policy does not admit a service.

@@ -15,7 +15,7 @@ use crate::time::Timestamp;
 use crate::transfer::{Outcome, Step};
 
 /// Each variant names its reply. A command for a queue that is not there gets [`Reply::Refused`].
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Creates the queue or changes its settings. [`Reply::Done`].
     Configure(QueueId, QueueSettings),
@@ -58,7 +58,7 @@ pub enum Command {
     Notes(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
     Refused(Refusal),
@@ -77,7 +77,7 @@ pub enum Reply {
     Notes(Vec<(String, Bytes)>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
     #[error("the queue does not exist")]
     NoSuchQueue,
@@ -113,7 +113,7 @@ pub struct Depth {
 }
 
 /// For a duplicate, this describes the first message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sent {
     /// Has no meaning for a delayed message of a standard queue.
     pub seq: Seq,
@@ -121,7 +121,7 @@ pub struct Sent {
     pub duplicate: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receive {
     pub max_messages: usize,
     /// Of stored messages. The first one may exceed it.
@@ -132,7 +132,7 @@ pub struct Receive {
     pub redrive: Option<Redrive>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Hide {
     /// A client's receive. It is stored, so it outlives a crash.
     For { timeout: Duration, attempt: Option<DeduplicationKey> },
@@ -141,7 +141,7 @@ pub enum Hide {
     UntilSettled,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Redrive {
     pub max_receive_count: u32,
     pub dead_letter_queue: QueueAddress,
@@ -150,7 +150,7 @@ pub struct Redrive {
     pub through: Option<Lane>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Received {
     pub receipt: Receipt,
     pub sent_at: Timestamp,
@@ -159,13 +159,13 @@ pub struct Received {
     pub stored: Bytes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub seq: Seq,
     pub receive_count: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReceiptError {
     /// The message was deleted, so its visibility cannot change.
     Gone,

@@ -27,7 +27,7 @@ pub enum Lane {
     Failures(i64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TaskKey {
     pub due: Timestamp,
     pub id: u64,
@@ -51,7 +51,7 @@ impl TaskKey {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub key: TaskKey,
     pub payload: Bytes,

@@ -17,13 +17,13 @@ use crate::time::Timestamp;
 use crate::trail::{Change, Remark};
 
 /// The effects happen only if the source is still the caller's to settle.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Step {
     pub source: Source,
     pub effects: Vec<(ShardId, Effect)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     /// The work is new, such as an event that a client put.
     Outside,
@@ -33,7 +33,7 @@ pub enum Source {
     Task { lane: Lane, key: TaskKey, finished: bool },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verdict {
     Delete,
     /// Counts as a receive. A visibility change made with the receipt overrides the time.
@@ -99,7 +99,7 @@ pub struct Bounce {
     pub subject: Bytes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Applied,
     /// The message or task was deleted by someone else. Nothing happened.

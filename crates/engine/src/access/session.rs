@@ -176,8 +176,13 @@ impl Engine {
         let duration = parent.map_or(duration, |parent| duration.min(parent.time_left));
         let own_key = match self.keyring.own_key() {
             Some(key) => key,
-            // Under an edit, no reload of keys can hide that stored secrets wait for another key.
-            None => self.edit().await.map(|_edit| self.key_for(&Protection::default()))??,
+            None => {
+                // Under an edit, no reload of keys can hide that stored secrets wait for another key. Its commit
+                // brings the key to the other nodes.
+                let edit = self.edit().await?;
+                let key = self.key_for(&Protection::default())?;
+                edit.commit().await.map(|()| key)?
+            }
         };
         Ok(SessionKey::derived_from(&own_key).issue(Session {
             access_key_id: unique_id("ASIA"),

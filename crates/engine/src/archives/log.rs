@@ -16,8 +16,9 @@ use crate::engine::Engine;
 
 /// Events removed in one commit.
 const EXPIRY_PAGE: usize = 1024;
-/// An id is the time in milliseconds, followed by a counter of this many bits. So a restart repeats none.
-const ID_COUNTER_BITS: u32 = 20;
+/// An id is the time in milliseconds, then a counter, then the node's number. So no restart or other node repeats one.
+const ID_COUNTER_BITS: u32 = 12;
+const ID_NODE_BITS: u32 = 8;
 
 const ARRIVALS: &str = "/arrivals";
 
@@ -50,11 +51,12 @@ impl Log {
     }
 
     pub fn append(self, engine: &Engine, event: &Event, effects: &mut Effects) {
+        let node = engine.cluster.as_ref().map_or(0, |cluster| cluster.own_number());
         let (id, now) = {
-            let mut last = engine.archives.last_event_id.lock();
+            let mut last = engine.archives.last_event_count.lock();
             let now = engine.clock.now();
             *last = (*last + 1).max(now.0.cast_unsigned() << ID_COUNTER_BITS);
-            (Some(*last), now)
+            (Some(*last << ID_NODE_BITS | u64::from(node)), now)
         };
         let (home, time) = (engine.home_shard().id(), event.time());
         let payload = shard::encode(&Archived::Event(Parcel::of(event)));

@@ -22,9 +22,7 @@ const NOT_REPLAYED: &str = r#""replay-name":[{"exists":false}]"#;
 /// What archives share while the server runs.
 #[derive(Default)]
 pub(crate) struct Archives {
-    last_event_id: parking_lot::Mutex<u64>,
-    /// Held from reading a replay's record until its change is submitted.
-    replays: tokio::sync::Mutex<()>,
+    last_event_count: parking_lot::Mutex<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -55,7 +55,7 @@ async fn step(engine: &Engine, taken: Taken) -> Result<(), Unavailable> {
         Ok(task) => task,
         Err(error) => return set_aside(engine, taken, &error.to_string()).commit().await.map(drop),
     };
-    let _turn = engine.archives.replays.lock().await;
+    let _turn = replays::turn(engine).await?;
     // If the store is at fault, setting the task aside fails too.
     let Ok(Some(mut replay)) = replays::find(engine, &arn).await else {
         return set_aside(engine, taken, &format!("the record of {arn} is missing or damaged"))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use shard::{Effect, ShardId, Timestamp};
 
 use super::{Archive, playback};
-use crate::driver::Unavailable;
+use crate::driver::{Turn, Unavailable};
 use crate::engine::Engine;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,8 +108,13 @@ pub async fn find(engine: &Engine, arn: &str) -> Result<Option<Replay>, Unavaila
     Ok(list(engine, note_name(arn)).await?.pop())
 }
 
+/// Held from reading a replay's record until its change is submitted.
+pub(super) async fn turn(engine: &Engine) -> Result<Turn, Unavailable> {
+    engine.home_shard().turn("replays").await
+}
+
 pub async fn start(engine: &Engine, replay: &Replay) -> Result<(), ReplayError> {
-    let _turn = engine.archives.replays.lock().await;
+    let _turn = turn(engine).await?;
     let limits = &engine.settings.limits;
     let others = list(engine, replay.arn.strip_suffix(&replay.name).unwrap_or_default().to_owned()).await?;
     if others.iter().any(|other| other.arn == replay.arn) {
@@ -125,7 +130,7 @@ pub async fn start(engine: &Engine, replay: &Replay) -> Result<(), ReplayError> 
 
 /// No event is replayed after this returns.
 pub async fn cancel(engine: &Engine, arn: &str) -> Result<Replay, ReplayError> {
-    let _turn = engine.archives.replays.lock().await;
+    let _turn = turn(engine).await?;
     let mut replay = find(engine, arn).await?.ok_or(ReplayError::NotFound)?;
     if !replay.state.is_active() {
         return Err(ReplayError::NotActive);

@@ -38,16 +38,13 @@ impl Definition for Discarded {
 }
 
 pub(crate) async fn run(engine: Arc<Engine>) {
-    let sweeps = async {
-        loop {
-            let now = engine.clock.now();
-            if sweep(&engine, now).await.is_err() {
-                tracing::warn!("the store is unavailable, so expired events stay in their archives for now");
-            }
-            engine.clock.sleep_until(now + SWEEP_INTERVAL).await;
+    loop {
+        let now = engine.clock.now();
+        if sweep(&engine, now).await.is_err() {
+            tracing::warn!("the store is unavailable, so expired events stay in their archives for now");
         }
-    };
-    engine.stopping().run_until_cancelled(sweeps).await;
+        engine.clock.sleep_until(now + SWEEP_INTERVAL).await;
+    }
 }
 
 async fn sweep(engine: &Arc<Engine>, now: Timestamp) -> Result<(), Unavailable> {

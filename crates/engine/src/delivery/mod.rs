@@ -58,8 +58,6 @@ const LOGGED_KINDS_KEPT: Duration = Duration::from_secs(3600);
 pub(crate) struct Deliveries {
     budget: Arc<Budget>,
     logged: Mutex<Logged>,
-    /// A redrive takes a page of the undelivered list, which another would then pass over.
-    redriving: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -71,7 +69,7 @@ struct Logged {
 impl Deliveries {
     pub fn new(limits: &Limits) -> Self {
         let budget = Budget::new(limits.calls_per_target.get(), limits.calls.get());
-        Self { budget, logged: Mutex::default(), redriving: tokio::sync::Mutex::default() }
+        Self { budget, logged: Mutex::default() }
     }
 
     /// Whether a failure of this kind should be logged.

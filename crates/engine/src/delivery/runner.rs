@@ -24,7 +24,7 @@ const UNREADABLE_PAUSE: Duration = Duration::from_secs(3600);
 pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane, arn: Arc<str>) {
     let kind = Kind::parse(&arn).ok().map(|(_, kind)| kind).filter(|kind| !kind.takes_array());
     let jobs_per_call = kind.map_or(1, |kind| kind.batch_limits().records);
-    let (mut routes, stopping) = (Routes::default(), engine.stopping());
+    let (mut routes, stopping) = (Routes::default(), lane.ending());
     while let Some(mut permits) =
         stopping.run_until_cancelled(engine.deliveries.budget.acquire(&arn, CALLS_AT_ONCE_MAX)).await
     {

@@ -81,8 +81,7 @@ impl Definition for Connection {
     fn changed(engine: &Arc<Engine>, _old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
         let is_undecided = |state| matches!(state, ConnectionState::Authorizing | ConnectionState::Unreachable);
         if let Some(new) = new.filter(|new| is_undecided(new.state)) {
-            let (stopping, work) = (engine.stopping().clone(), authorize(engine.clone(), new.clone()));
-            engine.spawn(async move { _ = stopping.run_until_cancelled(work).await });
+            engine.spawn_duty(authorize(engine.clone(), new.clone()));
         }
     }
 }

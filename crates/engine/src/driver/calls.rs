@@ -1,5 +1,6 @@
 //! A shard's commands as typed calls. Each returns only once what it did, or saw, is durable.
 
+use std::future::pending;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +11,11 @@ use shard::{
     ReceiptError, Receive, Received, Reply, Sent, ShardId, Source, Step, Task, TaskKey,
 };
 use tokio::sync::SemaphorePermit;
+use tokio::time::Instant;
 
-use super::{CallError, Driver, Effects, Held, Submitted, Taken, UNCOMMITTED_BYTES_MAX, Unavailable};
+use super::{
+    CallError, Claims, Driver, Effects, Held, Holder, Miss, Taken, Tenure, UNCOMMITTED_BYTES_MAX, Unavailable,
+};
 
 /// Unpacks the reply that belongs to a command.
 macro_rules! expect {
@@ -31,7 +35,7 @@ fn unrefused<T>(result: Result<T, CallError>) -> Result<T, Unavailable> {
 
 impl Driver {
     async fn call(&self, command: Command) -> Result<Reply, Unavailable> {
-        self.submit(None, command)?.reply.await.map_err(|_| Unavailable)
+        Ok(self.exchange(command, &Claims::Nothing, pending::<()>).await?.1)
     }
 
     async fn admit(&self, bytes: usize) -> SemaphorePermit<'_> {
@@ -61,36 +65,35 @@ impl Driver {
         receive: Receive,
         wait: Duration,
     ) -> Result<Vec<Held>, CallError> {
-        let (incarnation, messages) = self.poll(queue, Receive { hide: Hide::UntilSettled, ..receive }, wait).await?;
-        Ok(messages.into_iter().map(|message| Held::new(self, incarnation, queue, message)).collect())
+        let (holder, messages) = self.poll(queue, Receive { hide: Hide::UntilSettled, ..receive }, wait).await?;
+        Ok(messages.into_iter().map(|message| Held::new(self, &holder, queue, message)).collect())
     }
 
     async fn poll(
-        self: &Arc<Self>,
+        &self,
         queue: QueueId,
         receive: Receive,
         wait: Duration,
-    ) -> Result<(u64, Vec<Received>), CallError> {
+    ) -> Result<(Holder, Vec<Received>), CallError> {
         let claims = match receive.hide {
             Hide::UntilSettled => Claims::Messages(queue),
-            Hide::For { .. } => Claims::Nothing(queue),
+            Hide::For { .. } => Claims::Receipts(queue),
         };
-        // A long poll that starts during shutdown still gets what is there.
-        let wait = if self.halt.stopping.is_cancelled() { Duration::ZERO } else { wait };
-        let command = Command::Receive(queue, Receive { wait: !wait.is_zero(), ..receive });
-        let mut pending = self.claim(None, command, claims)?;
-        let early = if wait.is_zero() {
-            None
-        } else {
-            let reply = self.halt.stopping.run_until_cancelled(pending.reply());
-            tokio::time::timeout(wait, reply).await.ok().flatten()
-        };
-        let reply = match early {
-            Some(reply) => reply?,
-            None if !wait.is_zero() && pending.withdraw() => Reply::Received(Vec::new()),
-            None => pending.reply().await?,
-        };
-        expect!(reply, Reply::Received(messages) => (pending.incarnation, messages))
+        let (end, stopping) = (Instant::now() + wait, &self.halt.stopping);
+        loop {
+            // A long poll that starts during shutdown still gets what is there.
+            let waits = !wait.is_zero() && Instant::now() < end && !stopping.is_cancelled();
+            let enough = || async move {
+                if waits { _ = tokio::time::timeout_at(end, stopping.cancelled()).await } else { pending().await }
+            };
+            let command = Command::Receive(queue, Receive { wait: waits, ..receive.clone() });
+            match self.exchange(command, &claims, enough).await {
+                Ok((holder, reply)) => return expect!(reply, Reply::Received(messages) => (holder, messages)),
+                // The poll follows its shard. What it may have received comes back when its timeout ends.
+                Err(Miss::Lost) if waits => {}
+                Err(_) => return Err(Unavailable.into()),
+            }
+        }
     }
 
     pub async fn delete(
@@ -142,13 +145,18 @@ impl Driver {
         unrefused(expect!(self.call(Command::Accept { from, tasks }).await?, Reply::Done => ()))
     }
 
+    /// Takes due tasks from one load of the shard on this node.
     pub(super) async fn take(
         self: &Arc<Self>,
-        incarnation: u64,
+        holder: &Holder,
+        tenure: &Tenure,
         lane: &Lane,
         max: usize,
     ) -> Result<Vec<Taken>, Unavailable> {
-        Ok(self.claim_tasks(Some(incarnation), lane, Command::Take { lane: lane.clone(), max }).await?.0)
+        let (command, claims) = (Command::Take { lane: lane.clone(), max }, Claims::Tasks(lane.clone()));
+        let (_, reply) = self.exchange_with(holder, command, &claims).await?;
+        let tasks = unrefused(expect!(reply, Reply::Tasks { tasks, .. } => tasks))?;
+        Ok(tasks.into_iter().map(|task| Taken::new(self, holder, lane, task).within(tenure)).collect())
     }
 
     /// Takes a page of tasks, due or not, passing over those that are taken. Also returns where the next page starts.
@@ -158,7 +166,7 @@ impl Driver {
         range: Range<TaskKey>,
         max: usize,
     ) -> Result<(Vec<Taken>, Option<TaskKey>), Unavailable> {
-        self.claim_tasks(None, lane, Command::Browse { lane: lane.clone(), range, max, take: true }).await
+        self.claim_tasks(lane, Command::Browse { lane: lane.clone(), range, max, take: true }).await
     }
 
     /// Takes those of these tasks that exist and are not taken, due or not.
@@ -167,18 +175,17 @@ impl Driver {
         lane: &Lane,
         keys: Vec<TaskKey>,
     ) -> Result<Vec<Taken>, Unavailable> {
-        Ok(self.claim_tasks(None, lane, Command::TakeKeys { lane: lane.clone(), keys }).await?.0)
+        Ok(self.claim_tasks(lane, Command::TakeKeys { lane: lane.clone(), keys }).await?.0)
     }
 
     async fn claim_tasks(
         self: &Arc<Self>,
-        incarnation: Option<u64>,
         lane: &Lane,
         command: Command,
     ) -> Result<(Vec<Taken>, Option<TaskKey>), Unavailable> {
-        let mut pending = self.claim(incarnation, command, Claims::Tasks(lane.clone()))?;
-        let (tasks, next) = unrefused(expect!(pending.reply().await?, Reply::Tasks { tasks, next } => (tasks, next)))?;
-        Ok((tasks.into_iter().map(|task| Taken::new(self, pending.incarnation, lane, task)).collect(), next))
+        let (holder, reply) = self.exchange(command, &Claims::Tasks(lane.clone()), pending::<()>).await?;
+        let (tasks, next) = unrefused(expect!(reply, Reply::Tasks { tasks, next } => (tasks, next)))?;
+        Ok((tasks.into_iter().map(|task| Taken::new(self, &holder, lane, task)).collect(), next))
     }
 
     /// Reads a page of tasks, and returns where the next page starts.
@@ -202,74 +209,5 @@ impl Driver {
 
     pub async fn notes(&self, prefix: String) -> Result<Vec<(String, Bytes)>, Unavailable> {
         unrefused(expect!(self.call(Command::Notes(prefix)).await?, Reply::Notes(notes) => notes))
-    }
-
-    fn claim(
-        self: &Arc<Self>,
-        incarnation: Option<u64>,
-        command: Command,
-        claims: Claims,
-    ) -> Result<Pending<'_>, Unavailable> {
-        let submitted = self.submit(incarnation, command)?;
-        Ok(Pending { driver: self, incarnation: submitted.incarnation, submitted: Some(submitted), claims })
-    }
-}
-
-/// What a reply obliges its receiver to settle.
-enum Claims {
-    Nothing(QueueId),
-    Messages(QueueId),
-    Tasks(Lane),
-}
-
-/// A command whose caller may go away. It is then withdrawn, or what it claimed is given back.
-struct Pending<'a> {
-    driver: &'a Arc<Driver>,
-    incarnation: u64,
-    submitted: Option<Submitted>,
-    claims: Claims,
-}
-
-impl Pending<'_> {
-    async fn reply(&mut self) -> Result<Reply, Unavailable> {
-        let reply = (&mut self.submitted.as_mut().ok_or(Unavailable)?.reply).await;
-        self.submitted = None;
-        reply.map_err(|_| Unavailable)
-    }
-
-    /// Returns false if the answer is on its way.
-    fn withdraw(&mut self) -> bool {
-        let (Claims::Nothing(queue) | Claims::Messages(queue)) = self.claims else { return false };
-        let mut state = self.driver.state.lock();
-        let mut cancel = |request| state.shard.as_mut().is_some_and(|shard| shard.cancel(queue, request));
-        let withdrawn = self.submitted.take_if(|submitted| cancel(submitted.request));
-        withdrawn.map(|submitted| state.waiting.remove(&submitted.request)).is_some()
-    }
-}
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        if self.submitted.is_none() || self.withdraw() {
-            return;
-        }
-        let (driver, Submitted { reply, incarnation, .. }) =
-            (self.driver.clone(), self.submitted.take().expect("seen"));
-        let give_back: Box<dyn FnOnce(Reply) + Send> = match &self.claims {
-            Claims::Nothing(_) => return,
-            &Claims::Messages(queue) => Box::new(move |reply| {
-                if let Reply::Received(messages) = reply {
-                    messages.into_iter().for_each(|message| drop(Held::new(&driver, incarnation, queue, message)));
-                }
-            }),
-            Claims::Tasks(lane) => {
-                let lane = lane.clone();
-                Box::new(move |reply| {
-                    if let Reply::Tasks { tasks, .. } = reply {
-                        tasks.into_iter().for_each(|task| drop(Taken::new(&driver, incarnation, &lane, task)));
-                    }
-                })
-            }
-        };
-        tokio::spawn(async move { reply.await.map(give_back) });
     }
 }

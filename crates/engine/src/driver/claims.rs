@@ -6,14 +6,17 @@ use bytes::Bytes;
 use shard::{
     Command, Effect, Lane, Outcome, Position, QueueId, Received, Reply, Source, Step, Task, TaskKey, Timestamp, Verdict,
 };
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Driver, Effects, Unavailable};
+use super::{Claims, Driver, Effects, Holder, Tenure, Unavailable};
 use crate::clock::Busy;
 use crate::keyring::{Key, KeyError, Keyring, is_sealed};
 
 pub(super) struct Claim {
     driver: Arc<Driver>,
-    incarnation: u64,
+    holder: Holder,
+    /// Keeps the shard on this node meanwhile.
+    _work: Option<TaskTrackerToken>,
     /// How to give it back.
     release: Option<Source>,
     /// What it was sealed with, once it has been opened.
@@ -21,6 +24,10 @@ pub(super) struct Claim {
 }
 
 impl Claim {
+    fn new(driver: &Arc<Driver>, holder: &Holder, release: Source) -> Self {
+        Self { driver: driver.clone(), holder: holder.clone(), _work: None, release: Some(release), key: None }
+    }
+
     /// What follows from something sealed is sealed with the same key.
     fn settle(self, source: Source, mut effects: Effects, _busy: Option<Busy>) -> Settlement {
         if let Some(key) = &self.key {
@@ -32,10 +39,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        if let Some(source) = self.release.take() {
-            let step = Step { source, effects: Vec::new() };
-            _ = self.driver.submit(Some(self.incarnation), Command::Transfer(vec![step]));
-        }
+        self.driver.give_back(&self.holder, self.release.take());
     }
 }
 
@@ -47,9 +51,9 @@ pub struct Held {
 }
 
 impl Held {
-    pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, queue: QueueId, message: Received) -> Self {
-        let release = Some(Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release });
-        Self { message, queue, claim: Claim { driver: driver.clone(), incarnation, release, key: None } }
+    pub(super) fn new(driver: &Arc<Driver>, holder: &Holder, queue: QueueId, message: Received) -> Self {
+        let release = Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release };
+        Self { message, queue, claim: Claim::new(driver, holder, release) }
     }
 
     /// Puts the message in clear.
@@ -79,10 +83,14 @@ pub struct Taken {
 }
 
 impl Taken {
-    pub(super) fn new(driver: &Arc<Driver>, incarnation: u64, lane: &Lane, Task { key, payload }: Task) -> Self {
-        let release = Some(Source::Task { lane: lane.clone(), key, finished: false });
-        let claim = Claim { driver: driver.clone(), incarnation, release, key: None };
+    pub(super) fn new(driver: &Arc<Driver>, holder: &Holder, lane: &Lane, Task { key, payload }: Task) -> Self {
+        let claim = Claim::new(driver, holder, Source::Task { lane: lane.clone(), key, finished: false });
         Self { key, payload, lane: lane.clone(), claim, busy: driver.clock.busy() }
+    }
+
+    pub(super) fn within(mut self, tenure: &Tenure) -> Self {
+        self.claim._work = Some(tenure.work.token());
+        self
     }
 
     /// Puts the payload in clear.
@@ -137,24 +145,24 @@ impl Settlement {
 
     /// Commits settlements of one shard together, in order. They are submitted at once, not when the future is polled.
     pub fn commit_all(all: Vec<Self>) -> impl Future<Output = Result<Vec<Outcome>, Unavailable>> + Send + use<> {
-        let submitted = all.first().map(|first| (first.claim.driver.clone(), first.claim.incarnation));
-        let submitted = submitted.map(|(driver, incarnation)| {
+        let sent = all.first().map(|first| (first.claim.driver.clone(), first.claim.holder.clone()));
+        let sent = sent.map(|(driver, holder)| {
             assert!(all.iter().all(|one| one.claim.driver.id == driver.id), "settlements of several shards");
-            if all.iter().any(|one| one.claim.incarnation != incarnation) {
+            if all.iter().any(|one| one.claim.holder != holder) {
                 return Err(Unavailable);
             }
-            // The test clock must not see a gap between the tasks' end and the commit's start.
-            let _busy = driver.clock.busy();
+            // Neither the test clock nor a move of the shard may see a gap between the claims' end and the submission.
+            let _bridge = (driver.clock.busy(), all[0].claim._work.clone());
             let steps = all.into_iter().map(|Self { step, mut claim, .. }| {
                 claim.release = None;
                 step
             });
-            driver.submit(Some(incarnation), Command::Transfer(steps.collect()))
+            driver.submit_to(&holder, Command::Transfer(steps.collect()), &Claims::Nothing)
         });
         async move {
-            let Some(submitted) = submitted else { return Ok(Vec::new()) };
-            match submitted?.reply.await {
-                Ok(Reply::Transferred(outcomes)) => Ok(outcomes),
+            let Some(sent) = sent else { return Ok(Vec::new()) };
+            match sent?.reply().await {
+                Ok((_, Reply::Transferred(outcomes))) => Ok(outcomes),
                 _ => Err(Unavailable),
             }
         }

@@ -1,18 +1,20 @@
 //! The thread that commits a shard's batches, and the one gate through which their outputs leave.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use shard::{Batch, Command, Lane, Load, Output, Read, Records, Reply, RequestId, Shard, Timestamp};
 use store::{CommitError, Space, Store, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::{Driver, RECONNECT_PAUSE, State, Taken};
-use crate::clock::{Busy, Clock};
-use crate::engine::StartError;
-use crate::trace::Recent;
+use super::{Driver, Holder, RECONNECT_PAUSE, State, Taken, Tenure};
+use crate::clock::Busy;
+use crate::cluster::space_of;
+use crate::duties;
+use crate::engine::{Engine, StartError};
 
 /// Loads of one shard that run at once.
 const LOADS_MAX: usize = 4;
@@ -23,45 +25,54 @@ const TIMER_WAIT_MAX: Duration = Duration::from_secs(10);
 pub(crate) struct DueLane {
     pub driver: Arc<Driver>,
     pub lane: Lane,
-    incarnation: u64,
+    holder: Holder,
+    tenure: Tenure,
     busy: Busy,
 }
 
 impl DueLane {
-    /// Leaves the due tasks where they are until `time`, or until the engine stops.
+    /// Cancelled when the runner is to start nothing new.
+    pub fn ending(&self) -> &CancellationToken {
+        &self.tenure.ending
+    }
+
+    /// Leaves the due tasks where they are until `time`, or until it is time to stop.
     pub async fn rest_until(&self, time: Timestamp) {
-        self.driver.halt.stopping.run_until_cancelled(self.busy.rest_until(time)).await;
+        self.ending().run_until_cancelled(self.busy.rest_until(time)).await;
     }
 
     /// Up to `max` due tasks, or `None` when it is time to stop.
     pub async fn take(&self, max: usize) -> Option<Vec<Taken>> {
-        if self.driver.halt.stopping.is_cancelled() {
+        let _work = self.tenure.work.token();
+        if self.ending().is_cancelled() {
             return None;
         }
         // A shard that was loaded again announces its lanes anew, so this runner makes way.
-        self.driver.take(self.incarnation, &self.lane, max).await.ok().filter(|tasks| !tasks.is_empty())
+        self.driver.take(&self.holder, &self.tenure, &self.lane, max).await.ok().filter(|tasks| !tasks.is_empty())
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Committer {
+    pub engine: Arc<Engine>,
     pub driver: Arc<Driver>,
     pub store: Arc<dyn Store>,
     pub limits: shard::Limits,
     pub due: mpsc::UnboundedSender<DueLane>,
-    pub trails: Arc<Recent>,
     pub runtime: Handle,
 }
 
 /// One load of the shard, from acquiring its space until a failure or the end.
-struct Tenure {
+pub(crate) struct Loaded {
     space: Arc<dyn Space>,
     incarnation: u64,
-    stored_time: Option<Timestamp>,
     loads: Arc<Semaphore>,
+    pub tenure: Tenure,
+    pub stored_time: Option<Timestamp>,
 }
 
-/// Why a tenure ended early.
-enum Fault {
+/// Why a load ended early.
+pub(crate) enum Fault {
     Reload(String),
     Fatal(String),
 }
@@ -74,82 +85,98 @@ struct Flushed {
 }
 
 impl Committer {
-    /// Loads the shards, which blocks, and then runs each on a thread of its own.
-    pub fn start_all(all: Vec<Self>, clock: &Clock) -> Result<Vec<JoinHandle<()>>, StartError> {
-        let tenures = all.iter().map(Self::load).collect::<Result<Vec<_>, _>>()?;
-        // An idle shard's time is old, so only the latest tells how long the server was away.
-        if let Some(stored) = tenures.iter().filter_map(|tenure| tenure.stored_time).max() {
-            clock.resume_from(stored);
-        }
-        all.iter().for_each(|committer| committer.trails.start_at(clock.now()));
-        let start = |(committer, tenure): (Self, Tenure)| {
-            let name = format!("shard-{}", committer.driver.id.0);
-            std::thread::Builder::new().name(name).spawn(move || committer.run(tenure)).map_err(StartError::Thread)
-        };
-        all.into_iter().zip(tenures).map(start).collect()
-    }
-
-    fn load(&self) -> Result<Tenure, StartError> {
-        let Driver { id, clock, .. } = &*self.driver;
-        let space = self.store.acquire(id.0 + 1)?;
+    /// Acquires the shard's space and opens the shard. Blocks.
+    pub fn load(&self) -> Result<Loaded, StartError> {
+        let Driver { id, clock, halt, .. } = &*self.driver;
+        let incarnation = self.driver.state.lock().incarnation;
+        let space = self.store.acquire(space_of(*id))?;
+        // The last owner may have made a queue that this node has not heard of, and would delete below.
+        self.engine.catch_up()?;
         let mut shard = Shard::open::<StartError>(*id, self.limits, clock.now(), &|read| Ok(answer(&*space, read)?))?;
         let stored_time = shard.stored_time();
         let mut state = self.driver.state.lock();
+        if state.incarnation != incarnation {
+            return Err(super::Unavailable.into());
+        }
         let deleted = shard.queues().map(|(id, _)| id).filter(|id| !state.queues.contains_key(id));
         let deletions: Vec<_> = deleted.map(Command::DeleteQueue).collect();
         for command in state.queues.iter().map(|(id, settings)| Command::Configure(*id, *settings)).chain(deletions) {
             // No caller has this id, so the reply goes to nobody.
             shard.handle(clock.now(), RequestId(0), command);
         }
-        state.shard = Some(shard);
-        let incarnation = state.incarnation;
+        (state.shard, state.is_leaving) = (Some(shard), false);
         self.driver.wake(state);
-        Ok(Tenure { space, incarnation, stored_time, loads: Arc::new(Semaphore::new(LOADS_MAX)) })
+        let tenure = Tenure { ending: halt.stopping.child_token(), work: TaskTracker::new() };
+        Ok(Loaded { space, incarnation, loads: Arc::new(Semaphore::new(LOADS_MAX)), tenure, stored_time })
     }
 
-    fn run(self, first: Tenure) {
-        let mut tenure = Some(first);
-        while let Some(current) = tenure.take() {
-            let ended = self.serve(&current);
-            self.driver.state.lock().unload();
-            match ended {
-                Ok(()) => {}
-                Err(Fault::Fatal(reason)) => self.driver.halt.fail(reason),
-                Err(Fault::Reload(reason)) => {
-                    tracing::error!(shard = self.driver.id.0, "{reason}; loading again");
-                    tenure = self.reload();
-                }
-            }
-        }
-    }
-
-    fn reload(&self) -> Option<Tenure> {
-        while !self.driver.state.lock().closing {
-            match self.load() {
-                Ok(tenure) => {
-                    tracing::info!(shard = self.driver.id.0, "the store is back");
-                    return Some(tenure);
-                }
-                Err(StartError::Store(StoreError::Unavailable { .. })) => std::thread::sleep(RECONNECT_PAUSE),
-                Err(error) => {
-                    self.driver.halt.fail(error);
-                    break;
-                }
-            }
+    /// `None` if it may work later. Any other failure stops the engine.
+    pub async fn try_load(&self) -> Option<Loaded> {
+        let committer = self.clone();
+        match tokio::task::spawn_blocking(move || committer.load()).await.expect("loading does not panic") {
+            Ok(loaded) => return Some(loaded),
+            Err(error) if error.may_pass() => tracing::debug!(shard = self.driver.id.0, "not loaded: {error}"),
+            Err(error) => self.driver.halt.fail(error),
         }
         None
     }
 
-    fn serve(&self, tenure: &Tenure) -> Result<(), Fault> {
+    /// Commits on a thread of its own, from now until the shard is unloaded.
+    pub fn start(&self, loaded: Loaded) -> impl Future<Output = Result<(), Fault>> + use<> {
+        let (committer, (done, outcome)) = (self.clone(), oneshot::channel());
+        let thread = std::thread::Builder::new().name(format!("shard-{}", self.driver.id.0)).spawn(move || {
+            let ended = committer.serve(&loaded);
+            committer.driver.state.lock().unload();
+            // The store must be free by the time that anyone hears of the end.
+            drop((committer, loaded));
+            _ = done.send(ended);
+        });
+        async move {
+            thread.map_err(|error| Fault::Fatal(format!("cannot start a thread: {error}")))?;
+            outcome.await.unwrap_or_else(|_| Err(Fault::Fatal("a shard's thread failed".into())))
+        }
+    }
+
+    /// Keeps the shard loaded until the engine closes, on a store that no other node shares.
+    pub async fn keep(self, first: Loaded) {
+        let (halt, mut loaded) = (&self.driver.halt, Some(first));
+        loop {
+            if let Some(loaded) = loaded.take() {
+                let mut serving = std::pin::pin!(self.start(loaded));
+                let ended = halt.closing.run_until_cancelled(&mut serving).await;
+                match if let Some(ended) = ended { ended } else { self.leave(serving).await } {
+                    Ok(()) => return,
+                    Err(Fault::Fatal(reason)) => return halt.fail(reason),
+                    Err(Fault::Reload(reason)) => tracing::error!(shard = self.driver.id.0, "{reason}; loading again"),
+                }
+            }
+            if halt.closing.run_until_cancelled(tokio::time::sleep(RECONNECT_PAUSE)).await.is_none() {
+                return;
+            }
+            loaded = self.try_load().await;
+        }
+    }
+
+    /// Makes the last commit of what [`start`](Self::start) began.
+    pub async fn leave<F: Future>(&self, serving: F) -> F::Output {
+        self.driver.leave();
+        serving.await
+    }
+
+    fn serve(&self, loaded: &Loaded) -> Result<(), Fault> {
+        self.begin(loaded);
         loop {
             let Flushed { batch, replies, is_last, _busy } = self.next_batch()?;
             if !batch.writes.is_empty() {
-                tenure.space.commit(batch.writes.into_iter().collect()).map_err(|error| match error {
-                    CommitError::Unknown(error) => Fault::Reload(error.to_string()),
-                    error => Fault::Fatal(error.to_string()),
+                loaded.space.commit(batch.writes.into_iter().collect()).map_err(|error| match error {
+                    CommitError::Unknown(_) | CommitError::Fenced => Fault::Reload(error.to_string()),
+                    CommitError::Fatal(_) => Fault::Fatal(error.to_string()),
                 })?;
+            } else if !self.engine.is_current() {
+                // No fence was passed, so only the lease shows that no other node has moved on.
+                return Err(Fault::Reload("this node's lease has run out".into()));
             }
-            let _freed_after_the_replies = self.trails.add(batch.trail);
+            let _freed_after_the_replies = self.engine.trails.add(batch.trail);
             for (sender, reply) in replies {
                 _ = sender.send(reply);
             }
@@ -158,25 +185,40 @@ impl Committer {
             }
             for output in batch.outputs {
                 if let Output::Due(lane) = output {
-                    let (driver, incarnation) = (self.driver.clone(), tenure.incarnation);
-                    _ = self.due.send(DueLane { busy: driver.clock.busy(), driver, lane, incarnation });
+                    let (driver, holder) = (self.driver.clone(), Holder::here(loaded.incarnation));
+                    let (busy, tenure) = (driver.clock.busy(), loaded.tenure.clone());
+                    _ = self.due.send(DueLane { driver, lane, holder, tenure, busy });
                 }
             }
-            batch.loads.into_iter().for_each(|load| self.start_load(load, tenure));
+            batch.loads.into_iter().for_each(|load| self.start_load(load, loaded));
+        }
+    }
+
+    /// Starts the work that goes with the shard.
+    fn begin(&self, Loaded { incarnation, tenure, .. }: &Loaded) {
+        let state = self.driver.state.lock();
+        if state.incarnation != *incarnation {
+            return;
+        }
+        state.tenure.send_replace(Some(tenure.clone()));
+        drop(state);
+        if self.driver.id == self.engine.home_shard().id {
+            let _runtime = self.runtime.enter();
+            duties::begin(&self.engine, tenure);
         }
     }
 
     fn next_batch(&self) -> Result<Flushed, Fault> {
         let Driver { clock, has_work, state, .. } = &*self.driver;
         let mut state = state.lock();
-        while state.work.is_none() {
+        while state.work.is_none() && state.shard.is_some() {
             match state.shard.as_ref().and_then(Shard::deadline).map(|due| due.since(clock.now())) {
                 Some(Duration::ZERO) => state.work = Some(clock.busy()),
                 Some(left) => _ = has_work.wait_for(&mut state, left.min(TIMER_WAIT_MAX)),
                 None => has_work.wait(&mut state),
             }
         }
-        let shard = state.shard.as_mut().ok_or_else(|| Fault::Reload("a read from the store failed".into()))?;
+        let shard = state.shard.as_mut().ok_or_else(|| Fault::Reload("the shard was unloaded".into()))?;
         let now = clock.now();
         shard.pause_retention(clock.retention_resumes());
         let mut batch = shard.flush(now).map_err(|error| Fault::Fatal(error.to_string()))?;
@@ -186,12 +228,17 @@ impl Committer {
             Output::Due(_) => None,
         });
         let replies = replies.collect();
-        Ok(Flushed { batch, replies, is_last: state.closing, _busy: state.work.take() })
+        let flushed = Flushed { batch, replies, is_last: state.is_leaving, _busy: state.work.take() };
+        if flushed.is_last {
+            // At once, so that later commands are known not to have been taken, and can go to the next owner.
+            state.unload();
+        }
+        Ok(flushed)
     }
 
-    fn start_load(&self, Load { reads, purpose }: Load, tenure: &Tenure) {
-        let (driver, space, loads) = (self.driver.clone(), tenure.space.clone(), tenure.loads.clone());
-        let (incarnation, busy) = (tenure.incarnation, driver.clock.busy());
+    fn start_load(&self, Load { reads, purpose }: Load, loaded: &Loaded) {
+        let (driver, space, loads) = (self.driver.clone(), loaded.space.clone(), loaded.loads.clone());
+        let (incarnation, busy) = (loaded.incarnation, driver.clock.busy());
         let load = move || {
             let answers = reads.iter().map(|read| answer(&*space, read)).collect::<Result<Vec<_>, _>>();
             let mut state = driver.state.lock();
@@ -217,17 +264,8 @@ impl Committer {
 }
 
 impl State {
-    /// Discards memory and fails whoever waits. Nothing is ever rolled back in memory, or committed again.
-    fn unload(&mut self) {
-        self.shard = None;
-        self.incarnation += 1;
-        self.waiting.clear();
-        self.work = None;
-    }
-
     fn give_up(&mut self, driver: &Driver, reason: impl ToString) {
         self.unload();
-        self.closing = true;
         driver.halt.fail(reason);
     }
 }

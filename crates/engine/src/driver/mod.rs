@@ -1,24 +1,33 @@
 //! Runs one shard against its store.
 //!
 //! Callers apply commands themselves, under a lock, so a request crosses threads only to wait for its commit. One
-//! thread takes each batch, commits it, and then lets its replies go, while the next batch fills.
+//! thread takes each batch, commits it, and then lets its replies go, while the next batch fills. In a cluster, a
+//! command for a shard that is not loaded here goes to the node that has it.
 
 mod calls;
 mod claims;
 mod committer;
+mod exchange;
+mod turns;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use shard::{Command, Effect, QueueId, QueueSettings, Refusal, Reply, RequestId, Shard, ShardId, Timestamp};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use wire::error::common::SERVICE_UNAVAILABLE;
 
 pub use self::claims::{Held, Settlement, Taken};
-pub(crate) use self::committer::{Committer, DueLane};
+pub(crate) use self::committer::{Committer, DueLane, Fault, Loaded};
+pub(crate) use self::exchange::{Claims, Holder, Miss, Pending};
+pub use self::turns::Turn;
+use self::turns::Turns;
 use crate::clock::{Busy, Clock};
+use crate::cluster::Cluster;
 use crate::engine::Halt;
 
 /// How long to wait before trying a store that is away again.
@@ -59,17 +68,30 @@ pub enum CallError {
 
 pub struct Driver {
     id: ShardId,
+    this: Weak<Self>,
     clock: Clock,
     halt: Halt,
+    cluster: Option<Arc<Cluster>>,
     state: Mutex<State>,
     has_work: Condvar,
     uncommitted_bytes: Semaphore,
+    turns: Turns,
+}
+
+/// A stretch of time for which the shard is loaded on this node. Work that needs a single runner runs within one.
+#[derive(Clone)]
+pub(crate) struct Tenure {
+    /// Start nothing new: the shard is about to move, has gone, or the engine is stopping.
+    pub ending: CancellationToken,
+    /// What a move of the shard waits for.
+    pub work: TaskTracker,
 }
 
 #[derive(Default)]
 struct State {
-    /// `None` while it is being loaded.
+    /// `None` while it is being loaded, or is on another node.
     shard: Option<Shard>,
+    tenure: watch::Sender<Option<Tenure>>,
     /// Counts loads. What was claimed or read before the last one is void.
     incarnation: u64,
     /// The catalog's queues on this shard. Each load brings the shard into line with them.
@@ -78,28 +100,46 @@ struct State {
     last_request: u64,
     /// Set while there is something to flush.
     work: Option<Busy>,
-    closing: bool,
+    /// The next commit is the last of this load.
+    is_leaving: bool,
 }
 
-/// A command that the shard has taken. It runs whether or not anyone waits for the reply.
-struct Submitted {
+/// A command that the shard has taken on this node. It runs whether or not anyone waits for the reply.
+pub(crate) struct Submitted {
     request: RequestId,
     incarnation: u64,
     reply: oneshot::Receiver<Reply>,
 }
 
 impl Driver {
-    pub(crate) fn new(id: ShardId, clock: Clock, halt: Halt) -> Arc<Self> {
-        let uncommitted_bytes = Semaphore::new(UNCOMMITTED_BYTES_MAX);
-        Arc::new(Self { id, clock, halt, state: Mutex::default(), has_work: Condvar::new(), uncommitted_bytes })
+    pub(crate) fn new(id: ShardId, clock: Clock, halt: Halt, cluster: Option<Arc<Cluster>>) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            id,
+            this: this.clone(),
+            clock,
+            halt,
+            cluster,
+            state: Mutex::default(),
+            has_work: Condvar::new(),
+            uncommitted_bytes: Semaphore::new(UNCOMMITTED_BYTES_MAX),
+            turns: Turns::default(),
+        })
     }
 
     pub fn id(&self) -> ShardId {
         self.id
     }
 
-    pub(crate) fn is_available(&self) -> bool {
+    /// Whether the shard is loaded on this node.
+    pub fn is_here(&self) -> bool {
         self.state.lock().shard.is_some()
+    }
+
+    /// Waits until the shard is loaded on this node, and is to stay.
+    pub(crate) async fn tenure(&self) -> Tenure {
+        let mut tenures = self.state.lock().tenure.subscribe();
+        let found = tenures.wait_for(|tenure| tenure.as_ref().is_some_and(|tenure| !tenure.ending.is_cancelled()));
+        found.await.ok().and_then(|tenure| tenure.clone()).expect("the driver keeps the sender")
     }
 
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
@@ -116,11 +156,17 @@ impl Driver {
         self.wake(self.state.lock());
     }
 
-    /// The committer ends after one last commit.
-    pub(crate) fn close(&self) {
+    /// The committer unloads the shard after one last commit.
+    pub(crate) fn leave(&self) {
         let mut state = self.state.lock();
-        state.closing = true;
+        state.is_leaving = true;
         self.wake(state);
+    }
+
+    /// Unloads the shard without a commit, and voids a load that is under way.
+    pub(crate) fn abandon(&self) {
+        self.state.lock().unload();
+        self.has_work.notify_one();
     }
 
     /// Follows the catalog. Nobody need wait for this: later commands come after it, and a load repeats it.
@@ -137,23 +183,34 @@ impl Driver {
         _ = self.submit_locked(state, command);
     }
 
-    /// Refuses the command if it depends on an `incarnation` that is over.
-    fn submit(&self, incarnation: Option<u64>, command: Command) -> Result<Submitted, Unavailable> {
+    /// Gives the command back if the shard is not here, or if it depends on an `incarnation` that is over.
+    pub(crate) fn submit_here(&self, incarnation: Option<u64>, command: Command) -> Result<Submitted, Box<Command>> {
         let state = self.state.lock();
         if incarnation.is_some_and(|claimed| claimed != state.incarnation) {
-            return Err(Unavailable);
+            return Err(command.into());
         }
         self.submit_locked(state, command)
     }
 
-    fn submit_locked(&self, mut state: MutexGuard<State>, command: Command) -> Result<Submitted, Unavailable> {
+    fn submit_locked(&self, mut state: MutexGuard<State>, command: Command) -> Result<Submitted, Box<Command>> {
         state.last_request += 1;
         let (request, incarnation) = (RequestId(state.last_request), state.incarnation);
-        state.shard.as_mut().ok_or(Unavailable)?.handle(self.clock.now(), request, command);
+        let Some(shard) = state.shard.as_mut() else { return Err(command.into()) };
+        shard.handle(self.clock.now(), request, command);
         let (sender, reply) = oneshot::channel();
         state.waiting.insert(request, sender);
         self.wake(state);
         Ok(Submitted { request, incarnation, reply })
+    }
+
+    /// Answers a waiting receive with nothing, unless its answer is on its way.
+    fn withdraw(&self, queue: QueueId, request: RequestId) {
+        let mut state = self.state.lock();
+        if state.shard.as_mut().is_some_and(|shard| shard.cancel(queue, request))
+            && let Some(sender) = state.waiting.remove(&request)
+        {
+            _ = sender.send(Reply::Received(Vec::new()));
+        }
     }
 
     fn wake(&self, mut state: MutexGuard<State>) {
@@ -161,6 +218,20 @@ impl Driver {
             state.work = Some(self.clock.busy());
             drop(state);
             self.has_work.notify_one();
+        }
+    }
+}
+
+impl State {
+    /// Discards memory and fails whoever waits. Nothing is ever rolled back in memory, or committed again.
+    fn unload(&mut self) {
+        self.shard = None;
+        self.incarnation += 1;
+        self.waiting.clear();
+        self.work = None;
+        self.is_leaving = false;
+        if let Some(tenure) = self.tenure.send_replace(None) {
+            tenure.ending.cancel();
         }
     }
 }

@@ -36,6 +36,7 @@ pub(super) fn random<const N: usize>() -> [u8; N] {
 
 #[derive(Clone)]
 pub(super) struct Version {
+    pub material: [u8; MATERIAL_BYTES],
     root: Prk,
     /// Tells other material from a damaged record.
     fingerprint: [u8; 8],
@@ -44,7 +45,7 @@ pub(super) struct Version {
 impl Version {
     pub fn new(material: &[u8; MATERIAL_BYTES]) -> Self {
         let root = Salt::new(HKDF_SHA256, b"queuebridge").extract(material);
-        Self { fingerprint: digest(&root, b"fingerprint", &[]), root }
+        Self { material: *material, fingerprint: digest(&root, b"fingerprint", &[]), root }
     }
 
     fn cipher(&self, salt: &[u8]) -> (LessSafeKey, Nonce) {

@@ -12,6 +12,7 @@ mod key;
 mod message;
 mod protection;
 mod secrets;
+mod sharing;
 #[cfg(test)]
 mod tests;
 
@@ -30,6 +31,7 @@ use self::key::Status;
 pub(crate) use self::key::{Sealed, is_sealed};
 pub use self::protection::Protection;
 use self::secrets::SecretsKey;
+pub(crate) use self::sharing::OwnKey;
 
 /// Why a key cannot be used. Each says what the server needs.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -29,10 +29,14 @@ struct State {
     /// `None` for a store in memory, whose key is never written.
     source: Option<Material>,
     key: Option<Arc<Key>>,
+    material: Option<[u8; MATERIAL_BYTES]>,
 }
 
-fn key_of(version: Version) -> Arc<Key> {
-    Arc::new(Key::new(ID, [(1, version)].into()))
+impl State {
+    fn set(&mut self, version: Version) -> Arc<Key> {
+        self.material = Some(version.material);
+        self.key.insert(Arc::new(Key::new(ID, [(1, version)].into()))).clone()
+    }
 }
 
 impl SecretsKey {
@@ -46,8 +50,34 @@ impl SecretsKey {
         let Some(source) = given.cloned().or(file) else { return Ok(()) };
         let is_unmade = matches!(&source, Material::File { file } if !file.exists());
         let version = (!is_unmade).then(|| source.read()).transpose();
-        let key = version.map_err(|reason| format!("the key for connection secrets: {reason}"))?.map(key_of);
-        *self.0.lock() = State { source: Some(source), key };
+        let version = version.map_err(|reason| format!("the key for connection secrets: {reason}"))?;
+        let mut state = self.0.lock();
+        // One that another node gave, and that could not be written down, is still the cluster's.
+        state.source = Some(source);
+        if let Some(version) = version {
+            state.set(version);
+        }
+        Ok(())
+    }
+
+    pub fn material(&self) -> Option<[u8; MATERIAL_BYTES]> {
+        self.0.lock().material
+    }
+
+    /// Takes another node's key. If this node has a different one, the error says where that is from.
+    pub fn adopt(&self, material: &[u8; MATERIAL_BYTES]) -> Result<(), String> {
+        let mut state = self.0.lock();
+        match (state.material, &state.source) {
+            (Some(own), _) if own == *material => return Ok(()),
+            (Some(_), source) => return Err(source.iter().map(|source| format!("{source:?}")).collect()),
+            (None, Some(source @ Material::File { file })) => {
+                if let Err(error) = make_file(file, material) {
+                    tracing::warn!("cannot write {source:?}, so only other nodes keep the key for secrets: {error}");
+                }
+            }
+            (None, _) => {}
+        }
+        state.set(Version::new(material));
         Ok(())
     }
 
@@ -74,25 +104,25 @@ impl SecretsKey {
     /// The caller has seen that no stored secret waits for another key.
     pub fn get_or_make(&self) -> Result<Arc<Key>, KeyError> {
         let mut state = self.0.lock();
-        let key = match (&state.key, &state.source) {
-            (Some(key), _) => key.clone(),
+        let version = match (&state.key, &state.source) {
+            (Some(key), _) => return Ok(key.clone()),
             (None, Some(source @ Material::File { file })) => {
-                let made = make_file(file).map_err(|error| format!("cannot write {source:?}: {error}"));
-                key_of(made.and_then(|()| source.read()).map_err(|reason| {
+                let made = make_file(file, &random()).map_err(|error| format!("cannot write {source:?}: {error}"));
+                made.and_then(|()| source.read()).map_err(|reason| {
                     KeyError::Secrets(format!("The server has no key for connection secrets and sessions: {reason}."))
-                })?)
+                })?
             }
-            (None, _) => key_of(Version::new(&random())),
+            (None, _) => Version::new(&random()),
         };
-        Ok(state.key.insert(key).clone())
+        Ok(state.set(version))
     }
 }
 
 /// The file appears whole, synced and owner-only. One that another server made meanwhile is left as it is.
-fn make_file(path: &Path) -> io::Result<()> {
+fn make_file(path: &Path, material: &[u8; MATERIAL_BYTES]) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", BASE64_STANDARD.encode(random::<MATERIAL_BYTES>()))?;
+    writeln!(file, "{}", BASE64_STANDARD.encode(material))?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Ok(_) => tracing::info!(

@@ -103,7 +103,7 @@ pub async fn depths(engine: &Engine) -> HashMap<ShardId, HashMap<QueueId, Depth>
         let queues = shard.occupied_queues()?;
         let depths = join_all(queues.iter().map(|queue| shard.depth(*queue))).await;
         let found = queues.into_iter().zip(depths).filter_map(|(queue, depth)| Some((queue, depth.ok()?)));
-        Some((shard.id(), found.collect())).filter(|_| shard.is_available())
+        Some((shard.id(), found.collect())).filter(|_| shard.is_here())
     };
     join_all(engine.shards().iter().map(of_shard)).await.into_iter().flatten().collect()
 }

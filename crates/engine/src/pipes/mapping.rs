@@ -59,8 +59,13 @@ impl Runnable for Mapping {
         &engine.drivers.mappings
     }
 
-    fn revision(&self) -> u64 {
-        self.revision
+    fn revision(&self) -> (Timestamp, u64) {
+        // No later mapping has its ARN.
+        (Timestamp::MIN, self.revision)
+    }
+
+    fn source_arn(&self) -> &str {
+        &self.source_arn
     }
 
     fn plan_if_enabled(&self, engine: &Engine) -> Option<Result<Plan, String>> {

@@ -18,6 +18,7 @@ mod record;
 mod runners;
 mod scaling;
 mod source;
+mod status;
 mod verdict;
 
 use std::sync::Arc;
@@ -26,13 +27,15 @@ use self::budget::Budget;
 pub use self::mapping::Mapping;
 pub use self::pipe::{Change, DesiredState, Pipe};
 pub(crate) use self::record::{MessageFilter, as_received};
-pub use self::runners::{Progress, Runners, Status};
+use self::runners::Runners;
+pub(crate) use self::status::Troubles;
+pub use self::status::{Progress, Status, Statuses};
 use crate::settings::Limits;
 
 /// What is running on this node.
-pub struct Drivers {
-    pub pipes: Runners<Pipe>,
-    pub mappings: Runners<Mapping>,
+pub(crate) struct Drivers {
+    pipes: Runners<Pipe>,
+    mappings: Runners<Mapping>,
     budget: Arc<Budget>,
 }
 

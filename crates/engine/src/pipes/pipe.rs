@@ -99,8 +99,12 @@ impl Runnable for Pipe {
         &engine.drivers.pipes
     }
 
-    fn revision(&self) -> u64 {
-        self.revision
+    fn revision(&self) -> (Timestamp, u64) {
+        (self.created_at, self.revision)
+    }
+
+    fn source_arn(&self) -> &str {
+        &self.source
     }
 
     fn plan_if_enabled(&self, engine: &Engine) -> Option<Result<Plan, String>> {

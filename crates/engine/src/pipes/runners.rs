@@ -1,15 +1,19 @@
-//! One driver for each running pipe or mapping, and never two: a new one waits until the one before it has ended.
+//! One driver for each running pipe or mapping, and never two: a new one waits until the one before it has ended. In a
+//! cluster it runs on the node that has its source's shard.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use shard::ShardId;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::plan::Plan;
+use super::status::{Progress, Status, Trouble};
 use super::{driver, source};
 use crate::catalog::Definition;
 use crate::engine::Engine;
@@ -21,29 +25,14 @@ const WARNING_SPACING: Duration = Duration::from_secs(10);
 pub(super) trait Runnable: Definition {
     fn runners(engine: &Engine) -> &Runners<Self>;
 
-    /// Differs whenever the driver must start again.
-    fn revision(&self) -> u64;
+    /// Differs whenever the driver must start again, also between two of one name.
+    fn revision(&self) -> (shard::Timestamp, u64);
+
+    /// It never changes.
+    fn source_arn(&self) -> &str;
 
     /// `None` if it is not to run.
     fn plan_if_enabled(&self, engine: &Engine) -> Option<Result<Plan, String>>;
-}
-
-/// How far the last change has got.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// Batches from before the change are still running.
-    Pending,
-    Done,
-    /// The stored settings cannot run on this server, for example because a remote has left the config file.
-    Failed,
-    /// The role could not read the source when the driver started, and has not been admitted since.
-    Denied,
-}
-
-pub struct Status {
-    pub progress: Progress,
-    /// What is wrong at the moment.
-    pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -101,12 +90,13 @@ impl Health {
 struct Runner<T> {
     /// The definition, if it has been deleted.
     leaving: Option<Arc<T>>,
+    shard: ShardId,
     health: Arc<Health>,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
 
-pub struct Runners<T>(Mutex<HashMap<String, Runner<T>>>);
+pub(super) struct Runners<T>(Mutex<BTreeMap<String, Runner<T>>>);
 
 impl<T> Default for Runners<T> {
     fn default() -> Self {
@@ -114,15 +104,19 @@ impl<T> Default for Runners<T> {
     }
 }
 
-impl<T> Runners<T> {
-    pub fn status(&self, arn: &str) -> Status {
-        let status = self.0.lock().get(arn).map(|runner| runner.health.status());
-        status.unwrap_or(Status { progress: Progress::Pending, problem: None })
-    }
-
-    /// A deleted definition whose last batches are still running.
-    pub fn leaving(&self, arn: &str) -> Option<Arc<T>> {
-        self.0.lock().get(arn)?.leaving.clone()
+impl<T: Runnable> Runners<T> {
+    /// Of those that run on this node and whose ARN starts with `prefix`, the ones that are not simply as defined.
+    pub fn troubles(&self, engine: &Engine, prefix: &str) -> Vec<(String, Trouble)> {
+        let runners = self.0.lock();
+        let named = runners.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        let own =
+            named.take_while(|(arn, _)| arn.starts_with(prefix)).filter(|(_, it)| engine.shard(it.shard).is_here());
+        own.filter_map(|(arn, runner)| {
+            let status = Some(runner.health.status()).filter(|status| *status != Status::default())?;
+            let leaving = runner.leaving.as_ref().and_then(|definition| serde_json::to_string(definition).ok());
+            Some((arn.clone(), Trouble { status, leaving }))
+        })
+        .collect()
     }
 }
 
@@ -133,6 +127,7 @@ pub(super) fn follow<T: Runnable>(engine: &Arc<Engine>, old: Option<&Arc<T>>, ne
         return;
     }
     let (arn, is_deleted) = (definition.name().to_owned(), new.is_none());
+    let shard = engine.shard_for(definition.source_arn());
     let mut runners = T::runners(engine).0.lock();
     let previous = runners.remove(&arn).inspect(|previous| previous.stop.cancel());
     let health = Arc::new(Health { arn: arn.clone(), has_started: false.into(), problems: Mutex::default() });
@@ -146,20 +141,35 @@ pub(super) fn follow<T: Runnable>(engine: &Arc<Engine>, old: Option<&Arc<T>>, ne
             if is_deleted { forget::<T>(&engine, &health) } else { run(engine, &*definition, health, stop).await }
         }
     });
-    runners.insert(arn, Runner { leaving, health, stop, task });
+    runners.insert(arn, Runner { leaving, shard, health, stop, task });
 }
 
+/// Runs the driver whenever this node has the shard.
 async fn run<T: Runnable>(engine: Arc<Engine>, definition: &T, health: Arc<Health>, stop: CancellationToken) {
-    let plan = definition.plan_if_enabled(&engine).transpose();
-    let plan = plan.map_err(|reason| health.report(Concern::Settings, Some(reason)));
-    if let Ok(Some(plan)) = &plan {
-        let refusal = source::check_reader(&engine, &plan.actor, &plan.source.arn).err();
+    let shard = engine.shard(engine.shard_for(definition.source_arn()));
+    while let Some(tenure) = stop.run_until_cancelled(shard.tenure()).await {
+        let _work = tenure.work.token();
+        let Some(plan) = begin(&engine, definition, &health) else { return };
+        // A child of `stop`, so that the driver starts no batch once `follow` has returned.
+        let ending = stop.child_token();
+        let mut running = std::pin::pin!(driver::run(engine.clone(), plan, health.clone(), ending.clone()));
+        if tenure.ending.run_until_cancelled(&mut running).await.is_none() {
+            ending.cancel();
+            running.await;
+        }
+    }
+}
+
+/// `None` if there is nothing to run.
+fn begin<T: Runnable>(engine: &Engine, definition: &T, health: &Health) -> Option<Plan> {
+    let plan = definition.plan_if_enabled(engine);
+    let plan = plan.and_then(|plan| plan.map_err(|reason| health.report(Concern::Settings, Some(reason))).ok());
+    if let Some(plan) = &plan {
+        let refusal = source::check_reader(engine, &plan.actor, &plan.source.arn).err();
         health.report(Concern::Admission, refusal.map(|failure| failure.to_string()));
     }
     health.has_started.store(true, Ordering::SeqCst);
-    if let Ok(Some(plan)) = plan {
-        driver::run(engine, plan, health, stop).await;
-    }
+    plan
 }
 
 fn forget<T: Runnable>(engine: &Engine, health: &Arc<Health>) {

@@ -58,9 +58,6 @@ pub struct Queue {
     pub modified_at: Timestamp,
     pub attributes: Attributes,
     pub tags: BTreeMap<String, String>,
-    /// Held by whoever reads and then changes the queue's move tasks. Every version of the definition shares it.
-    #[serde(skip)]
-    pub moves: Arc<tokio::sync::Mutex<()>>,
     #[serde(skip)]
     pub meter: LazyMeter,
 }
@@ -146,11 +143,13 @@ impl Definition for Queue {
     }
 
     fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
-        if let Some(QueueAddress { shard, id }) = new.or(old).map(|queue| queue.address) {
-            engine.shard(shard).configure(id, new.map(|queue| queue.settings()));
+        // A node that was away may see a queue give way to another of its name in one step.
+        if let Some(deleted) = old.filter(|old| new.is_none_or(|new| new.address != old.address)) {
+            engine.shard(deleted.address.shard).configure(deleted.address.id, None);
+            engine.spawn_duty(deleted.clone().forget_moves(engine.clone()));
         }
-        if let (Some(deleted), None) = (old, new) {
-            engine.spawn(deleted.clone().forget_moves(engine.clone()));
+        if let Some(queue) = new {
+            engine.shard(queue.address.shard).configure(queue.address.id, Some(queue.settings()));
         }
     }
 }

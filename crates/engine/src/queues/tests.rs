@@ -34,7 +34,6 @@ pub async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
         modified_at: engine.clock.now(),
         attributes: Attributes::new(false, &engine.settings.limits),
         tags: Default::default(),
-        moves: Arc::default(),
         meter: Default::default(),
     });
     edit.commit().await.unwrap();

@@ -4,7 +4,6 @@
 //! and stores the last number with the new tasks. After a crash, those above that number are simply taken again.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 use shard::{Effect, TaskKey};
@@ -18,13 +17,20 @@ use crate::engine::Engine;
 const APPLIED_NOTE: &str = "schedules/applied";
 /// Rearmings that one commit of the shard applies at most (ours).
 const ROUND_MAX: usize = 16;
+/// Rearmings that have been applied are removed once there are this many (ours).
+const SPENT_MAX: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Backlog {
     waiting: parking_lot::Mutex<Vec<Arc<Rearming>>>,
     turn: tokio::sync::Mutex<()>,
-    /// The shard has applied at least this much.
-    applied: AtomicU64,
+}
+
+impl super::Schedules {
+    /// What an earlier duty left waiting is announced again, in order.
+    pub(crate) fn begin_duty(&self) {
+        self.arming.waiting.lock().clear();
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,12 +50,12 @@ impl Definition for Rearming {
     }
 
     fn changed(engine: &Arc<Engine>, _old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
-        let Some(new) = new else { return };
+        let Some(new) = new.filter(|_| engine.is_on_duty()) else { return };
         engine.schedules.arming.waiting.lock().push(new.clone());
         // The test clock must not pass a firing whose task is still on its way.
         let (shared, busy) = (engine.clone(), engine.clock.busy());
-        engine.spawn(async move {
-            shared.stopping().run_until_cancelled(apply_waiting(&shared)).await;
+        engine.spawn_duty(async move {
+            apply_waiting(&shared).await;
             drop(busy);
         });
     }
@@ -65,35 +71,40 @@ impl Rearming {
     }
 
     /// Must follow the definitions that it concerns, so that they are visible by the time it is.
-    pub(super) fn record(self, engine: &Engine, edit: &mut Edit) {
+    pub(super) fn record(self, edit: &mut Edit) {
         if self.stopped.is_empty() && self.started.is_empty() {
             return;
         }
-        // Those that have been applied go with the next one, which saves a commit.
-        let applied = engine.schedules.arming.applied.load(Ordering::SeqCst);
-        let spent: Vec<Arc<Self>> = engine
-            .catalog
-            .scan("", None, |all| all.take_while(|it: &&Arc<Self>| it.number <= applied).cloned().collect());
-        spent.iter().for_each(|rearming| edit.remove::<Self>(&rearming.name));
         let number = edit.next_id();
         edit.put(Self { number, name: format!("{number:020}"), ..self });
     }
 }
 
-async fn apply_waiting(engine: &Engine) {
+async fn apply_waiting(engine: &Arc<Engine>) {
     let backlog = &engine.schedules.arming;
     let _turn = backlog.turn.lock().await;
-    // Whoever had the turn when the engine stopped may have left some unapplied, and none may overtake those.
-    if engine.stopping().is_cancelled() {
-        return;
-    }
     let waiting = std::mem::take(&mut *backlog.waiting.lock());
     for round in waiting.chunks(ROUND_MAX) {
         while apply(engine, round).await.is_err() {
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }
-        backlog.applied.store(round[round.len() - 1].number, Ordering::SeqCst);
     }
+    if let Some(last) = waiting.last() {
+        // Otherwise they go with later ones.
+        _ = remove_spent(engine, last.number).await;
+    }
+}
+
+async fn remove_spent(engine: &Arc<Engine>, applied: u64) -> Result<(), Unavailable> {
+    let spent: Vec<Arc<Rearming>> = engine
+        .catalog
+        .scan("", None, |all| all.take_while(|it: &&Arc<Rearming>| it.number <= applied).cloned().collect());
+    if spent.len() < SPENT_MAX {
+        return Ok(());
+    }
+    let mut edit = engine.edit().await?;
+    spent.iter().for_each(|rearming| edit.remove::<Rearming>(&rearming.name));
+    edit.commit().await
 }
 
 async fn apply(engine: &Engine, round: &[Arc<Rearming>]) -> Result<(), Unavailable> {

@@ -35,10 +35,7 @@ async fn settle(engine: &Arc<Engine>, tasks: Vec<Taken>) -> Result<(), Unavailab
             Task::Schedule(arn) => fire_schedule(engine, arn, taken.key, now, &mut effects),
             Task::Rule(key) => rule::fire(engine, key, taken.key, now, &mut effects),
             Task::Completion(arn) => {
-                if let Some(done) = engine.catalog.get::<Schedule>(arn).filter(|it| it.settings.delete_after_completion)
-                {
-                    let requests = done.created_by.into_iter().chain(done.updated_by);
-                    requests.for_each(|fingerprint| engine.schedules.completed.add(arn, fingerprint));
+                if engine.catalog.get::<Schedule>(arn).is_some_and(|done| done.settings.delete_after_completion) {
                     edit.remove::<Schedule>(arn);
                     completions.push(taken);
                     continue;

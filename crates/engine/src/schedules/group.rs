@@ -38,7 +38,7 @@ impl Definition for Group {
 
     fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
         if let Some(group) = new.filter(|new| new.is_deleting && !old.is_some_and(|old| old.is_deleting)) {
-            engine.spawn(group.clone().dismantle(engine.clone()));
+            engine.spawn_duty(group.clone().dismantle(engine.clone()));
         }
     }
 }
@@ -84,7 +84,7 @@ impl Group {
     }
 
     async fn dismantle(self: Arc<Self>, engine: Arc<Engine>) {
-        while !engine.stopping().is_cancelled() {
+        loop {
             match self.remove_batch(&engine).await {
                 Ok(true) => return,
                 Ok(false) => {}
@@ -104,7 +104,7 @@ impl Group {
         let batch: Vec<Arc<Schedule>> =
             engine.catalog.scan(&prefix, None, |all| all.take(REMOVAL_BATCH).cloned().collect());
         batch.iter().for_each(|schedule| schedule.remove(&mut edit, &mut rearming));
-        rearming.record(engine, &mut edit);
+        rearming.record(&mut edit);
         let is_last = batch.len() < REMOVAL_BATCH;
         if is_last {
             edit.remove::<Self>(&self.arn);

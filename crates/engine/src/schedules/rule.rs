@@ -46,7 +46,7 @@ pub fn time_rule(engine: &Engine, edit: &mut Edit, key: &str, rule: Option<&Rule
         edit.put(RuleTimer { key: key.into(), timing, timer });
         rearming.start(timer, Task::Rule(key.into()));
     }
-    rearming.record(engine, edit);
+    rearming.record(edit);
 }
 
 /// Gives the event to the rule's own targets, and to no other rule.

@@ -138,7 +138,7 @@ impl Batch<'_> {
         if self.changed.is_empty() {
             return Ok(());
         }
-        self.rearming.record(self.engine, &mut self.edit);
+        self.rearming.record(&mut self.edit);
         self.edit.commit().await
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use engine::functions::FunctionConfig;
-use engine::{Engine, Policies, Settings};
+use engine::{Engine, NodeSettings, Policies, Settings};
 use outbound::client::AddressPolicy;
 use store::Location;
 use tracing::Level;
@@ -35,6 +35,12 @@ pub struct Serve {
         value_name = "WHERE"
     )]
     store: Location,
+    /// Where other nodes reach this one, if not at the --listen address
+    #[arg(long, env = "QUEUEBRIDGE_ADVERTISE", value_name = "HOST:PORT", value_parser = host_and_port)]
+    advertise: Option<String>,
+    /// In a cluster, own no shard: answer clients, and forward their work to the other nodes
+    #[arg(long, env = "QUEUEBRIDGE_NO_SHARDS", value_parser = clap::builder::FalseyValueParser::new())]
+    no_shards: bool,
     /// Serve the Lambda function NAME by POSTing its events to URL (repeatable)
     #[arg(long = "function", env = "QUEUEBRIDGE_FUNCTION", value_name = "NAME=URL", value_parser = function, value_delimiter = ' ')]
     functions: Vec<(String, String)>,
@@ -68,6 +74,14 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
     addresses.next().context("the host has no address")
 }
 
+/// The name is resolved by whoever connects.
+fn host_and_port(text: &str) -> anyhow::Result<String> {
+    let authority = text.parse::<http::uri::Authority>().ok().filter(|it| it.port().is_some() && !text.contains('@'));
+    let is_unspecified = text.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_unspecified());
+    ensure!(authority.is_some() && !is_unspecified, "expected the HOST:PORT of this one machine");
+    Ok(text.into())
+}
+
 fn function(text: &str) -> anyhow::Result<(String, String)> {
     let (name, url) = text.split_once('=').context("expected NAME=URL")?;
     Ok((name.into(), url.into()))
@@ -89,6 +103,10 @@ impl Serve {
              listen on a loopback address",
             self.listen
         );
+        ensure!(
+            matches!(self.store, Location::Postgres(_)) || (self.advertise.is_none() && !self.no_shards),
+            "--advertise and --no-shards are for a cluster, which needs --store postgres://..."
+        );
         start_logging(self.log_level);
         server::raise_open_file_limit();
         let (listener, callback) = listen(self.listen, &config)?;
@@ -106,6 +124,7 @@ impl Serve {
             encryption,
             store: self.store,
             shards: config.shards,
+            node: NodeSettings { address: self.advertise.or(listener.own_address()), takes_shards: !self.no_shards },
             endpoint_url: listener.url.clone(),
             callback_url: callback.as_ref().unwrap_or(&listener).url.clone(),
             queue_url_domain: config.queue_url_domain,

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use engine::Limits;
+use engine::cluster::PEER_MARK;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -56,6 +57,11 @@ impl Session {
 
     /// The rare steps are boxed, because a waiting connection takes as much memory as its largest step.
     pub async fn serve(self: Arc<Self>, socket: TcpStream, tls: Option<TlsAcceptor>, _place: OwnedSemaphorePermit) {
+        let socket = match self.front.server.engine.cluster {
+            Some(_) => Box::pin(self.unless_peer(socket)).await,
+            None => Some(socket),
+        };
+        let Some(socket) = socket else { return };
         let stream = match tls {
             Some(acceptor) => Box::pin(self.shake_hands(socket, acceptor)).await,
             None => Some(Box::new(socket) as Stream),
@@ -68,6 +74,19 @@ impl Session {
             Ending::TimedOut => plain_refusal("408 Request Timeout", "The request did not arrive in time.\n"),
         };
         Box::pin(self.linger(stream, last_words)).await;
+    }
+
+    /// Gives another node's connection to the engine, and any other back.
+    async fn unless_peer(&self, mut socket: TcpStream) -> Option<TcpStream> {
+        let mut first = [0];
+        let peek = timeout(seconds(self.limits().request_head_seconds), socket.peek(&mut first));
+        self.front.closing.run_until_cancelled(peek).await?.ok()?.ok()?;
+        if first != [PEER_MARK] {
+            return Some(socket);
+        }
+        socket.read_u8().await.ok()?;
+        self.front.server.engine.receive_peer(socket).await;
+        None
     }
 
     async fn shake_hands(&self, socket: TcpStream, acceptor: TlsAcceptor) -> Option<Stream> {

@@ -112,6 +112,11 @@ impl Listener {
         Ok(Self { socket: socket.listen(BACKLOG)?, tls, url })
     }
 
+    /// `None` if it listens on every address.
+    pub fn own_address(&self) -> Option<String> {
+        self.socket.local_addr().ok().filter(|address| !address.ip().is_unspecified()).map(|it| it.to_string())
+    }
+
     /// Runs until it is dropped.
     pub(super) async fn accept(self, front: Arc<Front>) {
         let mut warnings = Warnings::default();

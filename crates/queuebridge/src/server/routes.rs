@@ -80,6 +80,9 @@ async fn admit<'a>(
     share: &mut Share<'_>,
 ) -> Result<(Option<Visitor<'a>>, Bytes), Response> {
     let (Server { engine, gate, .. }, limits) = (&*session.front.server, session.limits());
+    if !engine.is_current() && parts.uri.path() != HEALTH {
+        return Err(refuse(session, parts, &engine::Unavailable.into()));
+    }
     let claim = (parts.uri.path() != HEALTH).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
     let claim = claim.map_err(|error| refuse(session, parts, &error))?;
     let bytes_max = if api::is_upload(parts) { limits.upload_bytes } else { limits.request_bytes };

@@ -89,9 +89,8 @@ impl Roster {
     /// Puts this node on the list.
     pub fn enrol(&self, seat: &str, card: &str) -> Result<(), StoreError> {
         let (id, format) = (self.own_id().0, i64::from(self.database.format_version));
-        let enrol = |connection: &mut Connection| {
-            connection.query(ENROL, &[&id, &card, &LEASE.as_secs_f64(), &seat, &format])
-        };
+        let enrol =
+            |connection: &mut Connection| connection.query(ENROL, &[&id, &card, &LEASE.as_secs_f64(), &seat, &format]);
         while self.call(enrol)?.is_empty() && !self.renew(card)? {}
         // It may have risen while this node was not on the list.
         self.database.raise_format(&mut self.database.endpoint.connect()?)

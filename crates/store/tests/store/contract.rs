@@ -30,7 +30,7 @@ suite! {
     all: agrees_with_a_sorted_map, scans_stop_at_either_limit, spaces_are_separate, keeps_extreme_sizes,
         a_fenced_commit_writes_nothing, no_commit_lands_after_a_takeover, reads_see_every_returned_commit,
         may_be_dropped_inside_a_runtime;
-    durable: survives_reopening, refuses_a_newer_format, admits_one_server_at_a_time
+    durable: survives_reopening, refuses_a_newer_format
 }
 
 fn open_space(location: &Location) -> Arc<dyn Space> {
@@ -187,7 +187,9 @@ fn refuses_a_newer_format(location: &Location) {
     assert_refused(open(location, 3), "has format 4");
 }
 
-fn admits_one_server_at_a_time(location: &Location) {
+#[test]
+fn a_folder_admits_one_server_at_a_time() {
+    let (_guard, location) = &crate::embedded::new_folder();
     let outcomes = thread::scope(|scope| {
         [(); 3].map(|()| scope.spawn(|| open(location, FORMAT))).map(|start| start.join().unwrap())
     });

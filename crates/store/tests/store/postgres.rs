@@ -3,8 +3,9 @@
 
 use std::env;
 use std::io::Write;
+use std::sync::Arc;
 
-use queuebridge_store::{CommitError, Location, open};
+use queuebridge_store::{CommitError, Location, Roster, Store, open};
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 
 use crate::{FORMAT, assert_refused, get, put};
@@ -70,17 +71,56 @@ fn recovers_after_the_database_was_away() {
     let space = store.acquire(1).unwrap();
     assert_eq!(get(&*space, "key").unwrap(), "before");
     space.commit(vec![put("key", "after")]).unwrap();
-    assert_refused(open(&location, FORMAT), "in use by another server");
+}
+
+fn enrol(location: &Location, seat: &str) -> (Arc<dyn Store>, Roster) {
+    let store = open(location, FORMAT).unwrap();
+    let roster = store.roster().unwrap();
+    roster.enrol(seat, "").unwrap();
+    (store, roster)
 }
 
 #[test]
-fn a_server_that_lost_its_lock_cannot_fence_its_successor() {
+fn nodes_that_start_together_share_one_schema_and_get_distinct_numbers() {
+    let Some((_database, location)) = new_database() else { return };
+    let location = &location;
+    let nodes = std::thread::scope(|scope| {
+        ["a", "b", "c", "d"].map(|seat| scope.spawn(move || enrol(location, seat))).map(|node| node.join().unwrap())
+    });
+    let numbers: Vec<_> = nodes[0].1.census().unwrap().members.iter().map(|member| member.number).collect();
+    assert_eq!(numbers, [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_space_changes_hands_only_when_it_is_handed_over_or_its_owner_is_struck_off() {
     let Some((database, location)) = new_database() else { return };
-    let first = open(&location, FORMAT).unwrap();
-    database.cut_connections();
-    let successor = open(&location, FORMAT).unwrap().acquire(1).unwrap();
+    let [(first, first_roster), (second, second_roster), (third, _)] =
+        ["a", "b", "c"].map(|seat| enrol(&location, seat));
+    let stale = first.acquire(1).unwrap();
+    second_roster.strike_expired().unwrap();
+    assert_refused(second.acquire(1), "in use by another server");
+
+    run(&database.url, "UPDATE queuebridge_nodes SET expires = now() WHERE seat = 'a'");
+    second_roster.strike_expired().unwrap();
+    second.acquire(1).unwrap().commit(vec![put("key", "value")]).unwrap();
+    assert!(matches!(stale.commit(vec![put("key", "stale")]), Err(CommitError::Fenced)));
+    assert!(!first_roster.renew("").unwrap());
     assert_refused(first.acquire(1), "in use by another server");
-    successor.commit(vec![put("key", "value")]).unwrap();
+
+    first_roster.enrol("a", "").unwrap();
+    second_roster.hand_over(1, Some(first_roster.own_id())).unwrap();
+    assert_refused(third.acquire(1), "in use by another server");
+    assert_eq!(get(&*first.acquire(1).unwrap(), "key").unwrap(), "value");
+}
+
+#[test]
+fn the_format_does_not_rise_under_a_running_node() {
+    let Some((_database, location)) = new_database() else { return };
+    let (_, roster) = enrol(&location, "a");
+    assert_refused(open(&location, FORMAT + 1), "Stop them all");
+    roster.leave().unwrap();
+    open(&location, FORMAT + 1).unwrap();
+    assert_refused(roster.enrol("a", ""), "upgrade queuebridge");
 }
 
 #[test]
@@ -94,6 +134,7 @@ fn a_database_that_went_backwards_is_reported() {
     assert_refused::<()>(Err(error), "went backwards");
     for _ in 0..2 {
         assert_refused(store.acquire(1), "went backwards");
+        assert_refused(store.roster().unwrap().census(), "went backwards");
     }
 }
 

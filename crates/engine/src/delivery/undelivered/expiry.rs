@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use shard::{Effect, TaskKey, Timestamp};
 
-use super::{PAGE_RECORDS, lane};
+use super::{PAGE_RECORDS, TURN, lane};
 use crate::driver::{Effects, Settlement, Unavailable};
 use crate::engine::Engine;
 
@@ -17,9 +17,9 @@ const COUNT_NOTE: &str = "undelivered/expired";
 
 pub(crate) async fn run(engine: Arc<Engine>) {
     let busy = engine.clock.busy();
-    while !engine.stopping().is_cancelled() {
+    loop {
         let next = sweep(&engine).await.unwrap_or(Timestamp::MIN).max(engine.clock.now() + SWEEP_INTERVAL);
-        engine.stopping().run_until_cancelled(busy.rest_until(next)).await;
+        busy.rest_until(next).await;
     }
 }
 
@@ -39,8 +39,8 @@ async fn sweep(engine: &Engine) -> Result<Timestamp, Unavailable> {
         return Ok(resumes);
     }
     let (before, mut expired, mut from) = (count(engine).await?, 0, Some(TaskKey::MIN));
-    while let Some(start) = from.filter(|_| !engine.stopping().is_cancelled()) {
-        let _alone = engine.deliveries.redriving.lock().await;
+    while let Some(start) = from {
+        let _alone = shard.turn(TURN).await?;
         let (mut tasks, next) = shard.take_range(&lane(), start..TaskKey::at(now - RETENTION), PAGE_RECORDS).await?;
         (expired, from) = (expired + tasks.len() as u64, next);
         let note = Effect::Note { name: COUNT_NOTE.into(), value: Some(shard::encode(&(before + expired))) };

@@ -27,6 +27,8 @@ use crate::trace::remarks::{Hop, Outcome, Stock};
 
 /// Records that one page looks at (ours). A page also ends at the shard's limit of bytes.
 const PAGE_RECORDS: usize = 500;
+/// Held while a page of the list is taken, which another taker would pass over.
+const TURN: &str = "undelivered";
 const REDRIVE_HINT: &str = "It is kept: see `queuebridge undelivered list` and `queuebridge undelivered redrive`.";
 
 pub(super) fn lane() -> Lane {
@@ -171,7 +173,7 @@ pub async fn list(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> R
 
 /// Sends a page's matching events to the targets that failed, each in the commit that takes it off the list.
 pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Redriven, Unavailable> {
-    let _alone = engine.deliveries.redriving.lock().await;
+    let _alone = engine.home_shard().turn(TURN).await?;
     let range = Cursor::or_start(cursor, engine);
     let (tasks, next) = engine.home_shard().take_range(&lane(), range.clone(), PAGE_RECORDS).await?;
     let mut done = Redriven { next: next.map(|next| Cursor(next..range.end)), ..Redriven::default() };

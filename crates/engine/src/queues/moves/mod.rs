@@ -21,7 +21,7 @@ pub use self::redrive::{Redrive, Report, Tally};
 pub(crate) use self::run::run;
 use super::Queue;
 use crate::access::Author;
-use crate::driver::{CallError, Unavailable};
+use crate::driver::{CallError, Turn, Unavailable};
 use crate::engine::Engine;
 
 pub(crate) const LANE_KIND: &str = "move";
@@ -113,6 +113,11 @@ impl Queue {
         format!("{NOTE_PREFIX}{}/{}/", self.arn, self.address.id.0)
     }
 
+    /// Held from reading the history until its change is committed.
+    async fn moves_turn(&self, engine: &Engine) -> Result<Turn, Unavailable> {
+        engine.shard(self.address.shard).turn(&self.moves_note()).await
+    }
+
     fn record_moves(&self, mut history: Vec<MoveTask>) -> (ShardId, Effect) {
         let ended = history.iter_mut().filter(|task| task.status != Status::Running);
         ended.filter_map(|task| task.redrive.as_mut()).for_each(|redrive| redrive.course = None);
@@ -137,7 +142,7 @@ impl Queue {
         rate: Option<u32>,
         redrive: Option<Redrive>,
     ) -> Result<Uuid, Error> {
-        let _turn = self.moves.lock().await;
+        let _turn = self.moves_turn(engine).await?;
         let mut history = self.move_tasks(engine).await?;
         if running(&mut history).is_some() {
             return Err(INVALID_PARAMETER_VALUE.with(
@@ -175,7 +180,7 @@ impl Queue {
 
     /// Returns how many messages the task has moved. It moves no more after this.
     pub async fn cancel_move(&self, engine: &Engine, id: Uuid) -> Result<u64, Error> {
-        let _turn = self.moves.lock().await;
+        let _turn = self.moves_turn(engine).await?;
         let mut history = self.move_tasks(engine).await?;
         let task = history
             .iter_mut()
@@ -192,8 +197,9 @@ impl Queue {
 
     /// For a queue that is being deleted. If the store is away, the next start does it.
     pub(super) async fn forget_moves(self: Arc<Self>, engine: Arc<Engine>) {
-        let _turn = self.moves.lock().await;
-        _ = engine.apply(vec![(self.address.shard, Effect::Note { name: self.moves_note(), value: None })]).await;
+        if let Ok(_turn) = self.moves_turn(&engine).await {
+            _ = engine.apply(vec![(self.address.shard, Effect::Note { name: self.moves_note(), value: None })]).await;
+        }
     }
 }
 

@@ -39,7 +39,7 @@ async fn step(engine: &Engine, job: Taken, page_max: &mut usize) -> Result<(), C
     };
     let (Job::Move { source_arn, id } | Job::Returned { source_arn, id, .. }) = &work;
     let Some(source) = engine.catalog.get::<Queue>(source_arn) else { return end(job).await };
-    let _turn = source.moves.lock().await;
+    let _turn = source.moves_turn(engine).await?;
     let mut history = match source.move_tasks(engine).await {
         Err(error @ CallError::Refused(_)) => return end(job).await.and(Err(error)),
         history => history?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use engine::Edit;
 use engine::access::{Grant, Resource};
 use engine::functions::{Function, INVOKE_ACTION, split_qualifier};
-use engine::pipes::{Change, Mapping, Progress};
+use engine::pipes::{Change, Mapping, Progress, Statuses};
 use engine::queues::Queue;
 use engine::targets::Service;
 use serde::Serialize;
@@ -249,10 +249,11 @@ pub async fn delete(caller: &Caller<'_>, request: DeleteEventSourceMappingReques
 
 /// A deleted mapping is shown until its last batch has ended.
 pub async fn get(caller: &Caller<'_>, request: GetEventSourceMappingRequest) -> Answer {
-    find(caller, &request.uuid).map(|mapping| current(caller, &mapping)).or_else(|error| {
-        let leaving = caller.engine.drivers.mappings.leaving(&mapping_arn(caller, &request.uuid));
-        leaving.map(|mapping| configuration(&mapping, "Deleting")).ok_or(error)
-    })
+    let (found, arn) = (find(caller, &request.uuid), mapping_arn(caller, &request.uuid));
+    let statuses = caller.engine.statuses(&arn).await;
+    found
+        .map(|mapping| current(&statuses, &mapping))
+        .or_else(|error| statuses.leaving(&arn).map(|mapping| configuration(&mapping, "Deleting")).ok_or(error))
 }
 
 pub async fn list(
@@ -267,7 +268,8 @@ pub async fn list(
     let limit = request.max_items.map_or(PAGE_MAPPINGS_MAX, |count| PAGE_MAPPINGS_MAX.min(count as usize));
     let page = paging::page(&caller.engine.catalog, &mapping_arn(caller, ""), request.marker.as_deref(), limit, keep);
     let page = page.map_err(|_| invalid("The Marker is not valid for this listing."))?;
-    let mappings = page.items.iter().map(|mapping| current(caller, mapping)).collect();
+    let statuses = caller.engine.statuses(&mapping_arn(caller, "")).await;
+    let mappings = page.items.iter().map(|mapping| current(&statuses, mapping)).collect();
     Ok(ListEventSourceMappingsResponse { event_source_mappings: Some(mappings), next_marker: page.next_token })
 }
 
@@ -297,8 +299,8 @@ fn passing_state(mapping: &Mapping) -> &'static str {
     }
 }
 
-fn current(caller: &Caller, mapping: &Mapping) -> EventSourceMappingConfiguration {
-    let status = caller.engine.drivers.mappings.status(&mapping.arn);
+fn current(statuses: &Statuses, mapping: &Mapping) -> EventSourceMappingConfiguration {
+    let status = statuses.of(&mapping.arn);
     let state = match status.progress {
         Progress::Pending => passing_state(mapping),
         Progress::Done | Progress::Denied if mapping.is_enabled => "Enabled",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use engine::access::{Grant, account_of};
 use engine::keyring::Protection;
-use engine::pipes::{Change, DesiredState, Pipe, Progress};
+use engine::pipes::{Change, DesiredState, Pipe, Progress, Statuses};
 use engine::targets::Service;
 use engine::{Edit, Unavailable};
 use wire::pipes::error::{ACCESS_DENIED, CONFLICT, INTERNAL, NOT_FOUND, SERVICE_QUOTA_EXCEEDED, VALIDATION};
@@ -75,8 +75,8 @@ impl State {
         Self { desired, current, reason: None }
     }
 
-    fn of(caller: &Caller, pipe: &Pipe) -> Self {
-        let (passing, status) = (Self::passing(pipe), caller.engine.drivers.pipes.status(&pipe.arn));
+    fn of(statuses: &Statuses, pipe: &Pipe) -> Self {
+        let (passing, status) = (Self::passing(pipe), statuses.of(&pipe.arn));
         let current = match status.progress {
             Progress::Pending => passing.current,
             Progress::Done => passing.desired,
@@ -190,7 +190,7 @@ async fn switch(caller: &Caller<'_>, name: &str, desired_state: DesiredState) ->
     let edit = caller.engine.edit().await.map_err(unavailable)?;
     let old = find_unlocked(caller, name)?;
     if old.desired_state == desired_state {
-        return Ok((old.clone(), State::of(caller, &old)));
+        return Ok((old.clone(), State::of(&caller.engine.statuses(&old.arn).await, &old)));
     }
     let change = if desired_state == DesiredState::Running { Change::Start } else { Change::Stop };
     let pipe = store(caller, edit, Pipe { desired_state, ..Pipe::clone(&old) }, change).await?;
@@ -209,22 +209,24 @@ async fn stop(caller: &Caller<'_>, request: StopPipeRequest) -> Result<StopPipeR
 
 async fn delete(caller: &Caller<'_>, request: DeletePipeRequest) -> Result<DeletePipeResponse, Error> {
     let mut edit = caller.engine.edit().await.map_err(unavailable)?;
-    let (pipe, _) = find_or_leaving(caller, &request.name)?;
+    let (pipe, _) = find_or_leaving(caller, &request.name).await?;
     edit.remove::<Pipe>(&pipe.arn);
     edit.commit().await.map_err(unavailable)?;
     Ok(answer!(DeletePipeResponse, pipe, State::DELETING))
 }
 
 /// A deleted pipe is shown until its last batch has ended.
-fn find_or_leaving(caller: &Caller, name: &str) -> Result<(Arc<Pipe>, State), Error> {
-    match find(caller, name) {
-        Ok(pipe) => Ok((pipe.clone(), State::of(caller, &pipe))),
-        Err(error) => Ok((caller.engine.drivers.pipes.leaving(&pipe_arn(caller, name)).ok_or(error)?, State::DELETING)),
+async fn find_or_leaving(caller: &Caller<'_>, name: &str) -> Result<(Arc<Pipe>, State), Error> {
+    let (found, arn) = (find(caller, name), pipe_arn(caller, name));
+    let statuses = caller.engine.statuses(&arn).await;
+    match found {
+        Ok(pipe) => Ok((pipe.clone(), State::of(&statuses, &pipe))),
+        Err(error) => Ok((statuses.leaving::<Pipe>(&arn).ok_or(error)?.into(), State::DELETING)),
     }
 }
 
 async fn describe(caller: &Caller<'_>, request: DescribePipeRequest) -> Result<DescribePipeResponse, Error> {
-    let (pipe, state) = find_or_leaving(caller, &request.name)?;
+    let (pipe, state) = find_or_leaving(caller, &request.name).await?;
     let pipe = Arc::unwrap_or_clone(unlocked(pipe)?);
     let source_parameters = parameters::described_source(&pipe);
     Ok(answer!(DescribePipeResponse, pipe, state,
@@ -244,8 +246,10 @@ async fn describe(caller: &Caller<'_>, request: DescribePipeRequest) -> Result<D
 }
 
 async fn list(caller: &Caller<'_>, request: ListPipesRequest) -> Result<ListPipesResponse, Error> {
+    let prefix = pipe_arn(caller, request.name_prefix.as_deref().unwrap_or_default());
+    let statuses = caller.engine.statuses(&prefix).await;
     let keep = |pipe: &Pipe| {
-        let state = State::of(caller, pipe);
+        let state = State::of(&statuses, pipe);
         let has_prefix =
             |text: &str, prefix: &Option<String>| prefix.as_ref().is_none_or(|prefix| text.starts_with(prefix));
         has_prefix(&pipe.source, &request.source_prefix)
@@ -253,12 +257,11 @@ async fn list(caller: &Caller<'_>, request: ListPipesRequest) -> Result<ListPipe
             && request.desired_state.as_ref().is_none_or(|desired| desired == state.desired)
             && request.current_state.as_ref().is_none_or(|current| current == state.current)
     };
-    let prefix = pipe_arn(caller, request.name_prefix.as_deref().unwrap_or_default());
     let limit = request.limit.map_or(PAGE_PIPES_MAX, |limit| limit as usize);
     let page = paging::page(&caller.engine.catalog, &prefix, request.next_token.as_deref(), limit, keep);
     let page = page.map_err(|_| VALIDATION.with("The NextToken is not valid for this listing."))?;
     let pipes = page.items.iter().map(|pipe| {
-        let state = State::of(caller, pipe);
+        let state = State::of(&statuses, pipe);
         answer!(wire::pipes::Pipe, pipe, state,
             state_reason: state.reason,
             source: Some(pipe.source.clone()),

@@ -54,7 +54,6 @@ pub async fn create(caller: &Caller<'_>, request: CreateQueueRequest) -> Result<
         modified_at: now,
         attributes: Attributes::new(fifo, &engine.settings.limits),
         tags,
-        moves: Default::default(),
         meter: Default::default(),
     };
     let queue = edit.put(attributes::changed(caller, &blank, &given)?);
