@@ -8,6 +8,12 @@ import os
 import pytest
 
 from harness import Endpoint, Server, postgres
+from harness.cluster import Forwarder
+
+
+def pytest_addoption(parser):
+    purpose = "call a node that owns no shard, on PostgreSQL, wherever a test does not choose its store"
+    parser.addoption("--forwarded", action="store_true", help=purpose)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,13 +32,17 @@ def no_ambient_settings():
 
 
 @pytest.fixture
-def start_server(tmp_path):
+def start_server(request, tmp_path):
     """`start_server(*args, config=None, env=None, store=None)` returns a healthy server, by default embedded."""
     numbers = itertools.count()
+    forwards = request.config.getoption("forwarded") and not request.node.get_closest_marker("one_process")
     with contextlib.ExitStack() as servers:
 
         def start(*args, **options):
-            server = Server(tmp_path / f"server-{next(numbers)}", *args, **options)
+            kind = Server
+            if forwards and "store" not in options:
+                kind, options["store"] = Forwarder, request.getfixturevalue("new_database")()
+            server = kind(tmp_path / f"server-{next(numbers)}", *args, **options)
             servers.callback(server.close)
             server.start()
             return server

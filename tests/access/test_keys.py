@@ -24,7 +24,7 @@ def works(server, key):
 def change_and_expect(server, text, logged):
     count = server.log.count(logged)
     replace_config(server, text)
-    server.process.send_signal(signal.SIGHUP)
+    server.send_signal(signal.SIGHUP)
     wait_until(lambda: server.log.count(logged) > count, f"the log to say {logged}")
 
 

@@ -40,7 +40,7 @@ def reload_with(server: Server, config: str) -> None:
     before = server.log.count("read the keys of")
     (server.folder / "next.toml").write_text(config)
     (server.folder / "next.toml").replace(server.folder / "config.toml")
-    server.process.send_signal(signal.SIGHUP)
+    server.send_signal(signal.SIGHUP)
     wait_until(lambda: server.log.count("read the keys of") > before, "the keys to be read again")
 
 

@@ -84,14 +84,19 @@ class Server:
         """Standard output and error of every run so far."""
         return (self.folder / "log").read_text(errors="replace")
 
-    def start(self) -> None:
-        assert self.process is None, "the server is already running"
-        command = [BINARY, "serve", "--listen", f"127.0.0.1:{self.port}", "--store", self.store, *self.args]
+    def spawn(self, port: int, *args: str) -> subprocess.Popen[bytes]:
+        command = [BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--store", self.store, *self.args, *args]
         with (self.folder / "log").open("ab") as log:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 command, cwd=self.folder, env=os.environ | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
-        self.process = process
+
+    def launch(self) -> subprocess.Popen[bytes]:
+        return self.spawn(self.port)
+
+    def start(self) -> None:
+        assert self.process is None, "the server is already running"
+        process = self.process = self.launch()
         wait_until(lambda: process.poll() is not None or self.is_healthy(), "the server to be healthy")
         if process.returncode is not None:
             self.process = None
@@ -110,6 +115,10 @@ class Server:
                 return connection.getresponse().status == 200
             except OSError:
                 return False
+
+    def send_signal(self, number: int) -> None:
+        assert self.process is not None, "the server is not running"
+        self.process.send_signal(number)
 
     def kill(self) -> None:
         """Sends SIGKILL, and fails if the server had already ended by itself."""

@@ -84,7 +84,7 @@ class Site:
         readings = self.server.log.count("read the keys")
         (self.server.folder / "config.toml").write_text(self._config_with(keys))
         assert self.server.process is not None
-        self.server.process.send_signal(signal.SIGHUP)
+        self.server.send_signal(signal.SIGHUP)
         wait_until(lambda: self.server.log.count("read the keys") > readings, "the keys to be read")
 
     def client(self, service: str, key: str = ADMIN) -> Any:

@@ -214,7 +214,7 @@ impl Driver {
     }
 
     fn wake(&self, mut state: MutexGuard<State>) {
-        if state.work.is_none() {
+        if state.work.is_none() && state.shard.is_some() {
             state.work = Some(self.clock.busy());
             drop(state);
             self.has_work.notify_one();
