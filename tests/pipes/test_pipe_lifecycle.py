@@ -75,6 +75,7 @@ def test_an_update_holds_for_every_later_message(bench):
         assert receive(bench.sqs, out.url, delete=True)[0]["Body"] == str(number)
 
 
+@pytest.mark.one_process
 def test_shutdown_finishes_running_batches_and_releases_the_rest(start_bench):
     bench = start_bench()
     running_and_buffered(bench)

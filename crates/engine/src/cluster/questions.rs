@@ -34,6 +34,7 @@ pub(super) async fn answer(engine: &Engine, name: &str, question: &str) -> Optio
     one_of! {
         crate::catalog::Yield,
         crate::keyring::OwnKey,
+        crate::metrics::RecentOf,
         crate::pipes::Troubles,
         crate::time_travel::Rest,
     }

@@ -134,8 +134,8 @@ impl Settlement {
         positions: Vec<Position>,
     ) -> Result<Outcome, Unavailable> {
         let Self { step, mut claim, _busy } = self;
-        let submitted = claim.driver.submit(Some(claim.incarnation), Command::Extract { queue, positions, step })?;
-        let outcome = match submitted.reply.await.map_err(|_| Unavailable)? {
+        let command = Command::Extract { queue, positions, step };
+        let outcome = match claim.driver.exchange_with(&claim.holder, command, &Claims::Nothing).await?.1 {
             Reply::Transferred(outcomes) => outcomes[0],
             _ => Outcome::SourceGone,
         };

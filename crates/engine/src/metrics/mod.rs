@@ -25,6 +25,7 @@ pub use self::meter::{LazyMeter, Meter, Running};
 use self::minutes::Ledger;
 pub use self::minutes::{Minute, depths};
 pub(crate) use self::minutes::{close_minute, run, save_last};
+pub(crate) use self::recent::RecentOf;
 pub use self::recent::{Activity, Failures, Recent, Traffic, recent};
 pub use self::stat::{Row, Stat, Tally};
 pub use self::subject::{Kind, Subject, account_arn};

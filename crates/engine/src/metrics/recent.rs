@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Stat::*;
 use super::minutes::MINUTE;
 use super::{Kind, Minute, Row, Stat, Subject, subject};
+use crate::cluster::Question;
 use crate::engine::Engine;
 
 /// How far back failures are counted (ours).
@@ -49,7 +50,7 @@ pub struct Failures {
 
 impl Recent {
     /// Adds another node's answer.
-    pub fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) {
         for (arn, other) in other.0 {
             let own = self.0.entry(arn).or_default();
             own.incoming += other.incoming;
@@ -119,8 +120,28 @@ fn traffic_stats(kind: Kind) -> Option<[&'static [Stat]; 2]> {
     })
 }
 
-/// What this node has counted for the resources of `account`, in every region. It reads nothing from the store.
-pub fn recent(engine: &Engine, account: &str) -> Recent {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RecentOf {
+    account: String,
+}
+
+impl Question for RecentOf {
+    const NAME: &'static str = "recent";
+    type Answer = Recent;
+
+    async fn answer(&self, engine: &Engine) -> Recent {
+        counted_here(engine, &self.account)
+    }
+}
+
+/// What the nodes have counted for the resources of `account`, in every region. It reads nothing from the store.
+pub async fn recent(engine: &Engine, account: &str) -> Recent {
+    let mut all = Recent::default();
+    engine.ask_all(&RecentOf { account: account.into() }).await.given.into_iter().for_each(|one| all.merge(one));
+    all
+}
+
+fn counted_here(engine: &Engine, account: &str) -> Recent {
     let (open, now) = (engine.metrics.ledger.lock().open, engine.clock.now());
     // The part of the minute before that is still within the last 60 seconds.
     let overlap = 1.0 - now.since(open.start()).div_duration_f64(MINUTE).min(1.0);

@@ -7,7 +7,7 @@ use engine::access::Resource;
 use engine::buses::Rule;
 use engine::delivery::undelivered;
 use engine::metrics::{self, Activity, Kind, Subject};
-use engine::pipes::{self, DesiredState, Mapping, Pipe, Progress};
+use engine::pipes::{self, DesiredState, Mapping, Pipe, Progress, Statuses};
 use engine::queues::Queue;
 use engine::{CallError, Unavailable, delivery};
 use futures_util::future::join_all;
@@ -95,8 +95,10 @@ pub async fn status(operator: Operator, Json(request): Json<StatusRequest>) -> O
     let dead_letter_arns: HashSet<_> =
         queues.iter().map(|queue| &queue.dead_letter_arn).chain(of_targets).flatten().cloned().collect();
     queues.iter_mut().for_each(|queue| queue.is_dead_letter_queue = dead_letter_arns.contains(&queue.arn));
-    let (pipes, mappings) = (pipes(&operator, &prefix("pipes")), mappings(&operator, &prefix("lambda")));
-    let activity = activity(&operator, region);
+    let statuses = operator.engine.statuses("").await;
+    let (pipes, mappings) =
+        (pipes(&operator, &statuses, &prefix("pipes")), mappings(&operator, &statuses, &prefix("lambda")));
+    let activity = activity(&operator, region).await;
     let undelivered = match operator.identity.is_administrator() {
         true => Some(undelivered::totals(&operator.engine).await?.events),
         false => None,
@@ -113,7 +115,7 @@ pub async fn status(operator: Operator, Json(request): Json<StatusRequest>) -> O
     }))
 }
 
-fn activity(operator: &Operator, region: &str) -> BTreeMap<String, Activity> {
+async fn activity(operator: &Operator, region: &str) -> BTreeMap<String, Activity> {
     let may_see = |arn: &str| {
         let action = match Subject::parse(arn).filter(|subject| subject.region == region)?.kind {
             Kind::Queue => return operator.require_on(DESCRIBE_QUEUE, &*operator.engine.catalog.get(arn)?).ok(),
@@ -127,7 +129,7 @@ fn activity(operator: &Operator, region: &str) -> BTreeMap<String, Activity> {
         };
         operator.require(action, Resource::new(arn)).ok()
     };
-    let mut all = metrics::recent(&operator.engine, operator.identity.account()).0;
+    let mut all = metrics::recent(&operator.engine, operator.identity.account()).await.0;
     all.retain(|arn, _| may_see(arn).is_some());
     all
 }
@@ -205,23 +207,22 @@ impl PipeStatus {
     }
 }
 
-fn pipes(operator: &Operator, prefix: &str) -> Vec<PipeStatus> {
+fn pipes(operator: &Operator, statuses: &Statuses, prefix: &str) -> Vec<PipeStatus> {
     let all = operator.engine.catalog.list::<Pipe>(prefix).into_iter();
     let shown = all.filter(|pipe| operator.require(DESCRIBE_PIPE, Resource::new(&pipe.arn)).is_ok());
     let describe = |pipe: &Pipe| {
-        let (is_enabled, status) =
-            (pipe.desired_state == DesiredState::Running, operator.engine.drivers.pipes.status(&pipe.arn));
+        let (is_enabled, status) = (pipe.desired_state == DesiredState::Running, statuses.of(&pipe.arn));
         let enrichment_arn = pipe.enrichment.clone();
         PipeStatus { enrichment_arn, ..PipeStatus::new(&pipe.arn, is_enabled, status, &pipe.source, &pipe.target) }
     };
     shown.map(|pipe| describe(&pipe)).collect()
 }
 
-fn mappings(operator: &Operator, prefix: &str) -> Vec<PipeStatus> {
+fn mappings(operator: &Operator, statuses: &Statuses, prefix: &str) -> Vec<PipeStatus> {
     let all = operator.engine.catalog.list::<Mapping>(prefix).into_iter();
     let shown = all.filter(|one| operator.require(DESCRIBE_MAPPING, Resource::new(&one.arn)).is_ok());
     let describe = |Mapping { arn, is_enabled, source_arn, function_arn, .. }: &Mapping| {
-        PipeStatus::new(arn, *is_enabled, operator.engine.drivers.mappings.status(arn), source_arn, function_arn)
+        PipeStatus::new(arn, *is_enabled, statuses.of(arn), source_arn, function_arn)
     };
     shown.map(|mapping| describe(&mapping)).collect()
 }
