@@ -22,8 +22,8 @@ pub mod queues;
 pub mod schedules;
 mod settings;
 pub mod targets;
-pub mod trace;
 mod time_travel;
+pub mod trace;
 
 pub use catalog::{Catalog, Definition, Edit};
 pub use clock::Clock;
