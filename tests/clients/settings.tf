@@ -1,8 +1,7 @@
 # What the example leaves out: each resource with the fewest settings and with many, and the data sources.
 
 locals {
-  missing_queue = "arn:aws:sqs:us-east-1:000000000000:elsewhere"
-  anything      = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "*", Resource = "*" }] })
+  anything = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "*", Resource = "*" }] })
 }
 
 data "aws_caller_identity" "me" {}
@@ -63,10 +62,12 @@ resource "aws_iam_policy" "most" {
 resource "aws_cloudwatch_event_bus" "most" {
   name        = "most"
   description = "first"
+}
 
-  dead_letter_config {
-    arn = local.missing_queue
-  }
+resource "aws_cloudwatch_event_bus" "with_dead_letters" {
+  name = "with-dead-letters"
+
+  dead_letter_config { arn = "arn:aws:sqs:us-east-1:000000000000:first" }
 }
 
 resource "aws_cloudwatch_event_bus_policy" "most" {
@@ -158,7 +159,7 @@ resource "aws_cloudwatch_event_target" "log_group" {
 
 resource "aws_cloudwatch_event_connection" "basic" {
   name               = "basic"
-  description        = "first"
+  description        = "first connection"
   authorization_type = "BASIC"
 
   auth_parameters {
@@ -211,7 +212,7 @@ resource "aws_cloudwatch_event_connection" "oauth" {
 
 resource "aws_cloudwatch_event_api_destination" "most" {
   name                             = "most"
-  description                      = "first"
+  description                      = "first destination"
   connection_arn                   = aws_cloudwatch_event_connection.basic.arn
   invocation_endpoint              = "${var.webhook_url}/*"
   http_method                      = "PUT"

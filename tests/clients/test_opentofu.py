@@ -13,7 +13,7 @@ from harness import create_queue, wait_until
 EXAMPLE = ROOT / "examples/terraform"
 SERVE, APPLY = blocks("Terraform", "sh", EXAMPLE / "README.md")
 
-# Not a batch size, a pipe's logs or an archive's settings: the provider sends no valid request to remove those.
+# The manual lists the settings for whose removal the provider sends no valid request. These patterns miss those.
 REMOVED_BLOCKS = ["dead_letter_config", "retry_policy", "scaling_config", "filter_criteria", "vpc_config"]
 REMOVED_BLOCKS += ["destination_config", "enrichment_parameters", "logging_config"]
 REMOVED_LINES = ['description += "second"', "enrichment ", "reserved_concurrent", "maximum_batching"]
