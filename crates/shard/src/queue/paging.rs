@@ -44,6 +44,8 @@ pub(crate) struct Span {
 pub(super) struct Paging {
     reading_bodies: bool,
     reading_manifests: bool,
+    /// Whether the last load of manifests was for an inspection.
+    inspected_last: bool,
     /// Messages that may be received before it is time to look ahead again.
     look_ahead_in: Option<usize>,
 }
@@ -158,12 +160,17 @@ impl Queue {
         if self.paging.reading_manifests {
             return;
         }
-        // Receivers go first, then whoever else waits for an answer, then upkeep, then reading for its own sake.
-        let needed = self.parked_page(&needs.groups, cx).or_else(|| self.tail_page(needs.tail, cx));
-        let needed = needed.or_else(|| self.inspection_page());
-        let page = needed.or_else(|| self.upkeep_page(cx)).or_else(|| self.tail_page(self.seeks_quiet_tenants(cx), cx));
+        // Inspections take turns with the rest, so neither starves. Of the rest, receivers go before upkeep, and upkeep
+        // before reading for its own sake.
+        let page = (if self.paging.inspected_last { None } else { self.inspection_page() })
+            .or_else(|| self.parked_page(&needs.groups, cx))
+            .or_else(|| self.tail_page(needs.tail, cx))
+            .or_else(|| self.upkeep_page(cx))
+            .or_else(|| self.tail_page(self.seeks_quiet_tenants(cx), cx))
+            .or_else(|| self.inspection_page());
         if let Some((page, reads)) = page {
             self.paging.reading_manifests = true;
+            self.paging.inspected_last = matches!(page, Page::Inspection(_));
             self.request(page, reads, cx);
         }
     }

@@ -241,6 +241,20 @@ fn the_oldest_message_and_a_peek_cost_a_few_reads_at_any_backlog() {
 }
 
 #[test]
+fn peeks_and_upkeep_take_turns() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 30_000, |_| None);
+    sim.now = sim.now + settings(false).retention + seconds(60);
+    let peek = Peek { from: Position::default(), before: None, max: 1 };
+    let peeks = [(); 4].map(|()| sim.submit(HOME, Command::Peek(queue.id, peek)));
+    while sim.reply(HOME, peeks[3]).is_none() {
+        sim.step_load(HOME);
+        sim.commit(HOME);
+    }
+    assert!((1..27_000).contains(&sim.depth(queue).visible));
+}
+
+#[test]
 fn a_dead_letter_is_as_old_as_its_arrival() {
     let (mut sim, queue) = with_queue(false);
     let dead_letter_queue = sim.create(HOME, 2, settings(false));
