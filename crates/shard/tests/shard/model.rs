@@ -373,6 +373,8 @@ impl Test {
         left.sort();
         expected.sort();
         assert_eq!(left, expected);
+        // What is filed of failures outlives its messages on purpose.
+        Lane::failures(self.sim.now).for_each(|lane| _ = self.sim.submit(HOME, Command::DropLane(lane)));
         self.sim.advance(seconds(1000));
         self.sim.take(HOME, &Lane::Outbox(AWAY), 1);
         let queues = self.sim.node(HOME).shard.queues().count();
