@@ -177,7 +177,7 @@ impl Engine {
             committers: TaskTracker::new(),
             tasks: TaskTracker::new(),
             router: Router::default(),
-            metrics: Metrics::new(clock.now()),
+            metrics: Metrics::default(),
             archives: Archives::default(),
             drivers: Drivers::new(&settings.limits),
             deliveries: Deliveries::new(&settings.limits),
@@ -220,7 +220,7 @@ impl Engine {
             }
             loaded.into_iter().for_each(|(loaded, committer)| _ = self.committers.spawn(committer.keep(loaded)));
         }
-        self.spawn(metrics::run(self.clone()));
+        metrics::start(self);
         self.spawn(lanes::dispatch(self.clone(), announced));
         Ok(())
     }

@@ -31,6 +31,11 @@ pub trait Store: Send + Sync {
     /// Fails with [`StoreError::InUse`] while another node on the roster owns it.
     fn acquire(&self, space: u16) -> Result<Arc<dyn Space>, StoreError>;
 
+    /// What the store takes on this machine's disk, if that is where it is.
+    fn disk_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// For a store that several nodes can share.
     fn roster(&self) -> Option<Roster> {
         None

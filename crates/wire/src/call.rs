@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::codec::query::{self, Parameters};
-use crate::codec::{json, rest, xml};
+use crate::codec::{cbor, json, rest, xml};
 use crate::data::Data;
 use crate::error::common::UNSUPPORTED_OPERATION;
 use crate::shape::{Location, Shape};
@@ -19,6 +19,8 @@ pub type Response = http::Response<Bytes>;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
 const ERROR_TYPE: HeaderName = HeaderName::from_static("x-amzn-errortype");
 const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query-error");
+pub(crate) const SMITHY_PROTOCOL: HeaderName = HeaderName::from_static("smithy-protocol");
+pub(crate) const CBOR_PROTOCOL: &str = "rpc-v2-cbor";
 
 /// A call to a known operation, made by [`recognize`](crate::recognize).
 pub struct Call<'a> {
@@ -33,6 +35,7 @@ pub struct Call<'a> {
 }
 
 pub(crate) enum Input {
+    Cbor(Bytes),
     Json(Bytes),
     Query(Parameters),
     Rest(Bytes),
@@ -62,6 +65,7 @@ impl<'a> Call<'a> {
     pub fn decode<T: Operation>(&self) -> Result<T, Error> {
         debug_assert_eq!((T::SERVICE, T::NAME), (self.service, self.operation));
         match &self.input {
+            Input::Cbor(body) => json::from_members(cbor::members(body)?),
             Input::Json(body) => json::from_json(body),
             Input::Query(parameters) => json::from_members(parameters.structure(T::shape(), "")),
             Input::Rest(body) => {
@@ -102,6 +106,7 @@ impl<'a> Call<'a> {
                     .map_or_else(|error| self.fail(&error), |()| response);
             }
             Protocol::RestJson if route.status == StatusCode::NO_CONTENT => Bytes::new(),
+            Protocol::Cbor => cbor::encode(shape, output).into(),
             Protocol::Json | Protocol::RestJson => to_json().into(),
             Protocol::Query => {
                 xml::result(self.service, operation, shape, output, &responder.request_id.to_string()).into()
@@ -132,7 +137,8 @@ impl Responder {
 
     pub fn response(&self, status: u16, body: Bytes) -> Response {
         let content_type = match (self.protocol, self.service) {
-            (Protocol::Json, Service::Sqs) => "application/x-amz-json-1.0",
+            (Protocol::Cbor, _) => "application/cbor",
+            (Protocol::Json, Service::Sqs | Service::Cloudwatch) => "application/x-amz-json-1.0",
             (Protocol::Json, _) => "application/x-amz-json-1.1",
             (Protocol::Query, _) => "text/xml",
             (Protocol::QueryJson | Protocol::RestJson, _) => "application/json",
@@ -141,6 +147,9 @@ impl Responder {
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         set_header(&mut response, REQUEST_ID, self.request_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
+        if self.protocol == Protocol::Cbor {
+            set_header(&mut response, SMITHY_PROTOCOL, CBOR_PROTOCOL);
+        }
         response
     }
 
@@ -148,11 +157,12 @@ impl Responder {
         let kind = error.kind();
         let fault = if kind.is_sender_fault() { "Sender" } else { "Receiver" };
         let body = match self.protocol {
-            Protocol::Json | Protocol::RestJson => self.json_error(error).to_string(),
-            Protocol::Query => xml::error(self.service, &in_query(error), fault, &self.request_id.to_string()),
+            Protocol::Cbor => cbor::encode_texts(&self.json_error(error)),
+            Protocol::Json | Protocol::RestJson => Value::from(self.json_error(error)).to_string().into(),
+            Protocol::Query => xml::error(self.service, &in_query(error), fault, &self.request_id.to_string()).into(),
             Protocol::QueryJson => {
                 let error = json!({ "Code": kind.query_code, "Message": in_query(error).message(), "Type": fault });
-                json!({ "Error": error, "RequestId": self.request_id }).to_string()
+                json!({ "Error": error, "RequestId": self.request_id }).to_string().into()
             }
         };
         // EventBridge refuses a caller with the same status as a bad request.
@@ -160,7 +170,7 @@ impl Responder {
         let mut response = self.response(status, body.into());
         match (self.protocol, self.service) {
             // SDKs choose the exception class from the shape, and show this code.
-            (Protocol::Json, Service::Sqs) => {
+            (Protocol::Json | Protocol::Cbor, Service::Sqs | Service::Cloudwatch) => {
                 set_header(&mut response, QUERY_ERROR, &format!("{};{fault}", kind.query_code))
             }
             (Protocol::RestJson, _) => set_header(&mut response, ERROR_TYPE, kind.shape),
@@ -169,20 +179,22 @@ impl Responder {
         response
     }
 
-    fn json_error(&self, error: &Error) -> Value {
+    fn json_error(&self, error: &Error) -> Map<String, Value> {
         let kind = error.kind();
         let mut body: Map<_, _> =
             error.members().iter().map(|(name, value)| ((*name).into(), value.as_str().into())).collect();
         let message_member = if self.service == Service::Scheduler { "Message" } else { kind.message_member };
         body.insert(message_member.into(), error.message().into());
         let classifier = match self.service {
-            Service::Sqs => Some(("__type", format!("com.amazonaws.sqs#{}", kind.shape))),
+            Service::Sqs | Service::Cloudwatch => {
+                Some(("__type", format!("com.amazonaws.{}#{}", self.service.name(), kind.shape)))
+            }
             Service::Events => Some(("__type", kind.shape.into())),
             Service::Lambda => Some(("Type", if kind.is_sender_fault() { "User" } else { "Service" }.into())),
             Service::Iam | Service::Pipes | Service::Scheduler | Service::Sts => None,
         };
         body.extend(classifier.map(|(name, value)| (name.into(), value.into())));
-        body.into()
+        body
     }
 }
 

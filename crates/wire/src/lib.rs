@@ -44,7 +44,7 @@ pub use codec::json::from_json;
 pub use credential::Credential;
 pub use data::Structure;
 pub use error::{Error, ErrorKind};
-pub use generated::{events, iam, lambda, pipes, scheduler, sqs, sts};
+pub use generated::{cloudwatch, events, iam, lambda, pipes, scheduler, sqs, sts};
 pub use recognize::{OWN_ACCOUNT_SEGMENT, recognize, refuse_unread};
 pub use scalar::{Blob, Timestamp};
 pub use service::{Operation, Protocol, Route, Service};

@@ -5,15 +5,21 @@ use http::header::{ACCEPT, HOST};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use crate::call::{Input, Responder};
+use crate::call::{CBOR_PROTOCOL, Input, Responder, SMITHY_PROTOCOL};
 use crate::codec::query::Parameters;
 use crate::codec::{form, rest};
 use crate::error::common::{INVALID_ACTION, UNKNOWN_OPERATION};
 use crate::{Arn, Call, Credential, Error, Protocol, Response, Route, Service};
 
 const REST_SERVICES: [Service; 3] = [Service::Lambda, Service::Pipes, Service::Scheduler];
-const QUERY_SERVICES: [(Service, &str); 3] =
-    [(Service::Sqs, "2012-11-05"), (Service::Sts, "2011-06-15"), (Service::Iam, "2010-05-08")];
+const QUERY_SERVICES: [(Service, &str); 4] = [
+    (Service::Sqs, "2012-11-05"),
+    (Service::Sts, "2011-06-15"),
+    (Service::Iam, "2010-05-08"),
+    (Service::Cloudwatch, "2010-08-01"),
+];
+/// CloudWatch's name in a target header and in a CBOR request's path.
+const CLOUDWATCH: &str = "GraniteServiceVersion20100801";
 
 type Recognized = Result<(Responder, &'static Route, Input), Box<Response>>;
 
@@ -23,6 +29,8 @@ pub fn recognize(parts: &Parts, body: Bytes) -> Result<Call<'_>, Box<Response>> 
     let signing_name = credential.as_ref().map(|credential| &*credential.signing_name);
     let (responder, route, input) = if let Some(target) = parts.headers.get("x-amz-target") {
         by_target(target.to_str().unwrap_or_default(), body)?
+    } else if parts.headers.get(SMITHY_PROTOCOL).is_some_and(|protocol| protocol == CBOR_PROTOCOL) {
+        by_rpc_path(parts, body)?
     } else if let Some((service, route)) = by_path(parts, signing_name) {
         (Responder::new(service, Protocol::RestJson), route, Input::Rest(body))
     } else if let Some(service) = REST_SERVICES.into_iter().find(|service| signing_name == Some(service.name())) {
@@ -53,6 +61,7 @@ fn by_target(target: &str, body: Bytes) -> Recognized {
     let (service, route) = match target.split_once('.') {
         Some(("AmazonSQS", operation)) => (Service::Sqs, Service::Sqs.route(operation)),
         Some(("AWSEvents", operation)) => (Service::Events, Service::Events.route(operation)),
+        Some((CLOUDWATCH, operation)) => (Service::Cloudwatch, Service::Cloudwatch.route(operation)),
         // EventBridge's errors have the plain form that any JSON client reads.
         _ => (Service::Events, None),
     };
@@ -60,6 +69,20 @@ fn by_target(target: &str, body: Bytes) -> Recognized {
     match route {
         Some(route) => Ok((responder, route, Input::Json(body))),
         None => Err(refuse(&responder, &UNKNOWN_OPERATION.with(format!("The operation {target} is not known.")))),
+    }
+}
+
+/// The path ends with `/service/NAME/operation/NAME`, and the service's name may have a namespace.
+fn by_rpc_path(parts: &Parts, body: Bytes) -> Recognized {
+    let (responder, path) = (Responder::new(Service::Cloudwatch, Protocol::Cbor), parts.uri.path());
+    let names = path.rsplit_once("/service/").and_then(|(_, names)| names.split_once("/operation/"));
+    let known =
+        names.filter(|(service, _)| parts.method == Method::POST && service.rsplit('.').next() == Some(CLOUDWATCH));
+    match known.and_then(|(_, operation)| Service::Cloudwatch.route(operation)) {
+        Some(route) => Ok((responder, route, Input::Cbor(body))),
+        None => {
+            Err(refuse(&responder, &UNKNOWN_OPERATION.with(format!("No operation is at {} {path}.", parts.method))))
+        }
     }
 }
 
@@ -94,7 +117,7 @@ fn by_action(parts: &Parts, body: &[u8], signing_name: Option<&str>) -> Recogniz
     // Only SQS lives at a queue's URL, whatever service the signature names.
     let signing_name = if queue_url.is_some() { Some(Service::Sqs.name()) } else { signing_name };
     let named = QUERY_SERVICES.into_iter().find(|(service, version)| match (signing_name, parameters.get("Version")) {
-        (Some(name), _) => name == service.name(),
+        (Some(name), _) => name == service.signing_name(),
         (None, Some(named)) if named == *version => true,
         // SQS has had several versions, and hand-written clients name none.
         (None, _) => service.route(action).is_some(),

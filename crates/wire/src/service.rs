@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 
-use crate::{Structure, events, iam, lambda, pipes, scheduler, sqs, sts};
+use crate::{Structure, cloudwatch, events, iam, lambda, pipes, scheduler, sqs, sts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Service {
+    Cloudwatch,
     Events,
     Iam,
     Lambda,
@@ -17,7 +18,9 @@ pub enum Service {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
-    /// AWS JSON: 1.0 for SQS, 1.1 for EventBridge.
+    /// Smithy's RPC v2 CBOR.
+    Cbor,
+    /// AWS JSON: 1.0 for SQS and CloudWatch, 1.1 for EventBridge.
     Json,
     /// A form in, XML out.
     Query,
@@ -52,12 +55,13 @@ pub trait Operation: Structure + Sized {
 }
 
 impl Service {
-    pub const ALL: [Self; 7] =
-        [Self::Events, Self::Iam, Self::Lambda, Self::Pipes, Self::Scheduler, Self::Sqs, Self::Sts];
+    pub const ALL: [Self; 8] =
+        [Self::Cloudwatch, Self::Events, Self::Iam, Self::Lambda, Self::Pipes, Self::Scheduler, Self::Sqs, Self::Sts];
 
-    /// The service's name in signatures, ARNs and policy actions.
+    /// The service's name in ARNs and policy actions.
     pub const fn name(self) -> &'static str {
         match self {
+            Self::Cloudwatch => "cloudwatch",
             Self::Events => "events",
             Self::Iam => "iam",
             Self::Lambda => "lambda",
@@ -68,9 +72,14 @@ impl Service {
         }
     }
 
+    pub const fn signing_name(self) -> &'static str {
+        if matches!(self, Self::Cloudwatch) { "monitoring" } else { self.name() }
+    }
+
     /// Every operation that AWS has, with or without types here, sorted by name.
     pub fn routes(self) -> &'static [Route] {
         match self {
+            Self::Cloudwatch => cloudwatch::ROUTES,
             Self::Events => events::ROUTES,
             Self::Iam => iam::ROUTES,
             Self::Lambda => lambda::ROUTES,

@@ -151,6 +151,7 @@ mod tests {
     #[test]
     fn every_generated_pattern_compiles() {
         let sources = [
+            include_str!("generated/cloudwatch.rs"),
             include_str!("generated/events.rs"),
             include_str!("generated/lambda.rs"),
             include_str!("generated/pipes.rs"),

@@ -5,7 +5,7 @@
 use std::fmt::{self, Write};
 
 use crate::data::{Data, View, members};
-use crate::error::common::VALIDATION;
+use crate::error::common::{INVALID_PARAMETER_VALUE, MISSING_PARAMETER, VALIDATION};
 use crate::shape::{Kind, Member, Shape};
 use crate::{Error, Operation, Service};
 
@@ -21,11 +21,17 @@ pub fn validate<T: Operation>(request: &T) -> Result<(), Error> {
 }
 
 pub(crate) fn check(service: Service, shape: &Shape, data: &dyn Data) -> Result<(), Error> {
+    if service == Service::Cloudwatch
+        && let Some((member, _)) = members(shape, data).find(|(it, value)| it.required && value.view() == View::Absent)
+    {
+        return Err(MISSING_PARAMETER.with(format!("The parameter {} is required.", member.name)));
+    }
     let mut checker = Checker { service, failures: Vec::new() };
     checker.value(shape, data, &Path::Root);
     match checker.failures.as_slice() {
         [] => Ok(()),
         [parameter, ..] if service == Service::Sqs => Err(Error::missing_parameter(parameter)),
+        all if service == Service::Cloudwatch => Err(INVALID_PARAMETER_VALUE.with(all.join("; "))),
         [failure] => Err(VALIDATION.with(format!("1 validation error detected: {failure}"))),
         all => Err(VALIDATION.with(format!("{} validation errors detected: {}", all.len(), all.join("; ")))),
     }

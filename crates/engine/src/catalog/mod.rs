@@ -174,6 +174,10 @@ impl Catalog {
         })
     }
 
+    pub(crate) fn disk_bytes(&self) -> Option<u64> {
+        self.store.disk_bytes()
+    }
+
     pub fn list<T: Definition>(&self, prefix: &str) -> Vec<Arc<T>> {
         self.scan(prefix, None, |all| all.cloned().collect())
     }

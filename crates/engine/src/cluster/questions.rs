@@ -35,6 +35,7 @@ pub(super) async fn answer(engine: &Engine, name: &str, question: &str) -> Optio
         crate::catalog::Yield,
         crate::keyring::OwnKey,
         crate::metrics::RecentOf,
+        crate::metrics::history::Unsaved,
         crate::pipes::Troubles,
         crate::time_travel::Rest,
     }

@@ -168,6 +168,7 @@ impl Committer {
         loop {
             let Flushed { batch, replies, is_last, _busy } = self.next_batch()?;
             if !batch.writes.is_empty() {
+                let _timer = self.driver.commit_seconds.start_timer();
                 loaded.space.commit(batch.writes.into_iter().collect()).map_err(|error| match error {
                     CommitError::Unknown(_) | CommitError::Fenced => Fault::Reload(error.to_string()),
                     CommitError::Fatal(_) => Fault::Fatal(error.to_string()),

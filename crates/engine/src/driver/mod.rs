@@ -76,6 +76,7 @@ pub struct Driver {
     has_work: Condvar,
     uncommitted_bytes: Semaphore,
     turns: Turns,
+    pub(crate) commit_seconds: prometheus::Histogram,
 }
 
 /// A stretch of time for which the shard is loaded on this node. Work that needs a single runner runs within one.
@@ -123,6 +124,7 @@ impl Driver {
             has_work: Condvar::new(),
             uncommitted_bytes: Semaphore::new(UNCOMMITTED_BYTES_MAX),
             turns: Turns::default(),
+            commit_seconds: crate::metrics::scrape::commit_histogram(id),
         })
     }
 

@@ -16,6 +16,7 @@ use shard::{Depth, Effect, Lane, QueueAddress, QueueId, TaskKey, Timestamp};
 
 use super::stat::Stats;
 use super::{Minute, Row};
+use crate::cluster::Question;
 use crate::driver::{CallError, Unavailable};
 use crate::engine::Engine;
 use crate::queues::Queue;
@@ -72,11 +73,11 @@ pub struct Entry {
     pub(super) record: Record,
 }
 
-fn day_of(minute: Minute) -> i64 {
+pub(super) fn day_of(minute: Minute) -> i64 {
     minute.0.div_euclid(DAY_MINUTES)
 }
 
-fn lane(day: i64) -> Lane {
+pub(super) fn lane(day: i64) -> Lane {
     Lane::Log(format!("{DAY_NOTE}{day}").into())
 }
 
@@ -117,13 +118,13 @@ pub(super) async fn expire(engine: &Engine, done: &mut Option<i64>) -> Result<()
 
 /// What a reader wants of a node's memory.
 #[derive(Serialize, Deserialize)]
-pub enum Question {
+pub(crate) enum Unsaved {
     Counts(Series),
     Depths(QueueAddress),
     Listings(Series),
 }
 
-impl Question {
+impl Unsaved {
     fn series(&self) -> Series {
         match *self {
             Self::Counts(series) | Self::Listings(series) => series,
@@ -132,21 +133,29 @@ impl Question {
     }
 }
 
-/// The entries that this node has yet to store, with the open minute as it stands. Answers of several nodes are simply
-/// put together.
-pub fn unsaved(engine: &Engine, question: &Question) -> Vec<Entry> {
+impl Question for Unsaved {
+    const NAME: &'static str = "unsaved-metrics";
+    type Answer = Vec<Entry>;
+
+    async fn answer(&self, engine: &Engine) -> Vec<Entry> {
+        unsaved(engine, self)
+    }
+}
+
+/// The entries that this node has yet to store, with the open minute as it stands.
+fn unsaved(engine: &Engine, question: &Unsaved) -> Vec<Entry> {
     let (ledger, meters, series) = (engine.metrics.ledger.lock(), engine.metrics.meters.read(), question.series());
     let all = meters.values().filter_map(|meter| meter.0.as_ref());
     let open = match question {
-        Question::Counts(_) => {
+        Unsaved::Counts(_) => {
             let mut row = Row::default();
             all.filter(|cells| cells.series.contains(&series)).for_each(|cells| row.merge(&cells.open_minute()));
             Some(Record::Counts(row))
         }
-        Question::Depths(QueueAddress { shard, id }) => {
+        Unsaved::Depths(QueueAddress { shard, id }) => {
             ledger.depths.get(shard).map(|depths| Record::DepthBefore(depths.get(id).copied().unwrap_or_default()))
         }
-        Question::Listings(_) => {
+        Unsaved::Listings(_) => {
             let listed = all.filter(|cells| cells.index == series).flat_map(|cells| {
                 let stats = cells.open_minute().stats();
                 cells.series.iter().map(move |series| (*series, stats))
@@ -172,11 +181,12 @@ fn within_retention(engine: &Engine, minutes: Range<Minute>) -> Range<Minute> {
 /// In the order of their minutes. What is stored replaces what a node had in memory a moment before.
 async fn read(
     engine: &Engine,
-    question: Question,
+    question: Unsaved,
     minutes: Range<Minute>,
 ) -> Result<Vec<(Minute, Record)>, Unavailable> {
     let (series, minutes) = (question.series(), within_retention(engine, minutes));
-    let in_memory = unsaved(engine, &question).into_iter().filter(|entry| minutes.contains(&entry.minute));
+    let in_memory =
+        engine.ask_all(&question).await.given.into_iter().flatten().filter(|entry| minutes.contains(&entry.minute));
     let mut records: BTreeMap<_, _> = in_memory.map(|it| (series.key(it.minute, it.writer), it.record)).collect();
     let days = day_of(minutes.start)..=day_of(minutes.end);
     for day in stored_days(engine).await?.into_iter().filter(|day| days.contains(day)) {
@@ -194,7 +204,7 @@ async fn read(
 
 /// What a resource counted, in order. A minute comes once for each node that counted in it.
 pub async fn counts(engine: &Engine, arn: &str, minutes: Range<Minute>) -> Result<Vec<(Minute, Row)>, Unavailable> {
-    let records = read(engine, Question::Counts(Series::counts(arn)), minutes).await?.into_iter();
+    let records = read(engine, Unsaved::Counts(Series::counts(arn)), minutes).await?.into_iter();
     let rows = records.filter_map(|(minute, record)| match record {
         Record::Counts(row) => Some((minute, row)),
         _ => None,
@@ -214,7 +224,7 @@ pub async fn depths(
         Err(CallError::Refused(_)) => return Ok(Vec::new()),
         Err(CallError::Unavailable(error)) => return Err(error),
     };
-    let changes = read(engine, Question::Depths(queue.address), minutes.start..Minute(i64::MAX)).await?;
+    let changes = read(engine, Unsaved::Depths(queue.address), minutes.start..Minute(i64::MAX)).await?;
     let at_end_of = |minute: Minute| match changes.get(changes.partition_point(|(changed, _)| *changed <= minute)) {
         Some((_, Record::DepthBefore(depth))) => (minute, *depth),
         _ => (minute, present),
@@ -230,7 +240,7 @@ impl Listed {
     pub async fn read(engine: &Engine, region: &str, account: &str, since: Minute) -> Result<Self, Unavailable> {
         let minutes = Minute(since.0 - since.0.rem_euclid(super::minutes::RELIST_MINUTES))..Minute(i64::MAX);
         let mut all = HashMap::<Series, Stats>::default();
-        for (_, record) in read(engine, Question::Listings(Series::index(region, account)), minutes).await? {
+        for (_, record) in read(engine, Unsaved::Listings(Series::index(region, account)), minutes).await? {
             if let Record::Listing(listing) = record {
                 listing.into_iter().for_each(|(series, stats)| _ = all.entry(series).or_default().extend(stats));
             }

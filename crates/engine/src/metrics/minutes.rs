@@ -44,23 +44,21 @@ impl Minute {
     }
 }
 
+pub(super) type Depths = HashMap<ShardId, HashMap<QueueId, Depth>>;
+
 /// The part of the history that is still in this node's memory.
+#[derive(Default)]
 pub(super) struct Ledger {
     pub open: Minute,
     /// Tells this run's records from those of other nodes, and of an earlier run in the same minute.
     pub writer: u32,
     pub unsaved: Vec<Entry>,
     /// The queues that held messages when the open minute began, for each shard that is loaded here.
-    pub depths: HashMap<ShardId, HashMap<QueueId, Depth>>,
+    pub depths: Depths,
     listed: HashMap<Series, Stats>,
 }
 
 impl Ledger {
-    pub fn new(now: Timestamp) -> Self {
-        let (unsaved, depths, listed) = Default::default();
-        Self { open: Minute::of(now), writer: fastrand::u32(..), unsaved, depths, listed }
-    }
-
     fn add(&mut self, series: Series, record: Record) {
         self.unsaved.push(Entry { series, minute: self.open, writer: self.writer, record });
     }
@@ -84,7 +82,7 @@ impl Ledger {
         news.into_iter().for_each(|(index, listing)| self.add(index, Record::Listing(listing)));
     }
 
-    fn close_depths(&mut self, now: HashMap<ShardId, HashMap<QueueId, Depth>>) {
+    fn close_depths(&mut self, now: Depths) {
         for (shard, before) in std::mem::take(&mut self.depths) {
             let Some(after) = now.get(&shard) else { continue };
             let filled = after.keys().filter(|queue| !before.contains_key(queue)).map(|id| (*id, Depth::default()));
@@ -98,7 +96,7 @@ impl Ledger {
 }
 
 /// The queues that hold messages, for each shard that is loaded on this node. So each queue has one node to sample it.
-pub async fn depths(engine: &Engine) -> HashMap<ShardId, HashMap<QueueId, Depth>> {
+pub(super) async fn depths(engine: &Engine) -> Depths {
     let of_shard = async |shard: &Arc<Driver>| {
         let queues = shard.occupied_queues()?;
         let depths = join_all(queues.iter().map(|queue| shard.depth(*queue))).await;
@@ -126,7 +124,14 @@ pub(crate) async fn close_minute(engine: &Engine, time: Timestamp) {
     ledger.open = next;
 }
 
-pub(crate) async fn run(engine: Arc<Engine>) {
+/// Opens the first minute. The clock must have taken up the store's time.
+pub(crate) fn start(engine: &Arc<Engine>) {
+    let open = Minute::of(engine.clock.now());
+    *engine.metrics.ledger.lock() = Ledger { open, writer: fastrand::u32(..), ..Ledger::default() };
+    engine.spawn(run(engine.clone()));
+}
+
+async fn run(engine: Arc<Engine>) {
     let (metrics, mut expired) = (&engine.metrics, None);
     {
         let _alone = metrics.closing.lock().await;
@@ -134,7 +139,7 @@ pub(crate) async fn run(engine: Arc<Engine>) {
         metrics.ledger.lock().depths = depths;
     }
     loop {
-        let closes = Minute::of(engine.clock.now()).next().start();
+        let closes = metrics.ledger.lock().open.next().start();
         if engine.stopping().run_until_cancelled(engine.clock.sleep_until(closes)).await.is_none() {
             return;
         }

@@ -2,7 +2,7 @@
 //!
 //! Code that does something counts it on the [`Meter`] of the resource, which it holds already. From there,
 //! - [`recent`] gives each resource's present rates and failures;
-//! - [`totals`] gives what this node has counted since it started, for Prometheus;
+//! - [`scrape`] gives what this node has counted since it started, for Prometheus;
 //! - [`history`] gives stored minutes, summed over all nodes, which [`published`] maps to CloudWatch's names.
 //!
 //! Work is counted when it is decided, so work whose commit fails and is done again counts twice.
@@ -12,26 +12,28 @@ mod meter;
 mod minutes;
 pub mod published;
 mod recent;
+pub mod scrape;
 mod stat;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use shard::Timestamp;
 
 pub use self::meter::{LazyMeter, Meter, Running};
 use self::minutes::Ledger;
-pub use self::minutes::{Minute, depths};
-pub(crate) use self::minutes::{close_minute, run, save_last};
+pub use self::minutes::Minute;
+pub(crate) use self::minutes::{close_minute, save_last, start};
 pub(crate) use self::recent::RecentOf;
 pub use self::recent::{Activity, Failures, Recent, Traffic, recent};
 pub use self::stat::{Row, Stat, Tally};
 pub use self::subject::{Kind, Subject, account_arn};
-use crate::engine::Engine;
 
 /// What one node has counted.
+#[derive(Default)]
 pub struct Metrics {
     /// By ARN. A resource that was never used has none.
     meters: RwLock<HashMap<Arc<str>, Meter>>,
@@ -41,10 +43,6 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(now: Timestamp) -> Self {
-        Self { meters: RwLock::default(), ledger: Ledger::new(now).into(), closing: Default::default() }
-    }
-
     /// Keep it, to count without a look-up. For an ARN that names no [`Subject`], it counts nothing.
     pub fn meter(&self, arn: &str) -> Meter {
         if let Some(meter) = self.meters.read().get(arn) {
@@ -57,10 +55,4 @@ impl Metrics {
     fn all(&self) -> Vec<(Arc<str>, Meter)> {
         self.meters.read().iter().map(|(arn, meter)| (arn.clone(), meter.clone())).collect()
     }
-}
-
-/// The counts and sums of each existing resource that has been used on this node, by ARN.
-pub fn totals(engine: &Engine) -> Vec<(Arc<str>, Row)> {
-    let existing = engine.metrics.all().into_iter().filter(|(arn, _)| subject::exists(engine, arn));
-    existing.map(|(arn, meter)| (arn, meter.totals())).collect()
 }

@@ -18,6 +18,7 @@ use crate::pipes::{Mapping, Pipe};
 use crate::queues::Queue;
 use crate::schedules::{DEFAULT_GROUP, Group};
 
+/// Each is named as CloudWatch names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Bytes,
@@ -206,40 +207,27 @@ impl Dimensions {
     }
 }
 
-/// A metric of one resource, by CloudWatch's words for it.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name {
-    pub namespace: String,
-    pub metric: String,
-    pub dimensions: Vec<(String, String)>,
-}
-
-/// The series that a [`Name`] stands for.
+/// One metric of one resource.
 pub struct Found {
     pub arn: String,
     pub unit: Unit,
     source: Source,
 }
 
-impl Name {
-    /// `None` if nothing is published under exactly these dimensions.
-    pub fn find(&self, region: &str, account: &str) -> Option<Found> {
-        let namespace = NAMESPACES.iter().find(|namespace| namespace.name == self.namespace)?;
-        let alias = ALIASES.iter().find(|(space, alias, _)| *space == namespace.name && *alias == self.metric);
-        let name = alias.map_or(&*self.metric, |(.., name)| name);
-        let mut given: Vec<_> = self.dimensions.iter().map(|(name, value)| (&**name, &**value)).collect();
-        given.sort_unstable();
-        let kind = given.last().and_then(|(last, _)| DIMENSION_NAMES.iter().find(|(_, name)| name == last));
-        let mut arn = account_arn(namespace.service, region, account);
-        if let Some((kind, _)) = kind {
-            arn = kind.arn(&arn, &given.iter().map(|(_, value)| *value).collect::<Vec<_>>().join("/"));
-        }
-        let subject = Subject::parse(&arn)?;
-        let is_published =
-            |sets: &[Dimensions]| sets.iter().any(|set| set.of(&subject).is_some_and(|own| own == given));
-        let &Metric(_, unit, _, source) = namespace.metrics.iter().find(|it| it.0 == name && is_published(it.2))?;
-        Some(Found { arn, unit, source })
+/// `None` if nothing is published under exactly these dimensions.
+pub fn find(region: &str, account: &str, namespace: &str, name: &str, mut given: Vec<(&str, &str)>) -> Option<Found> {
+    let name = ALIASES.iter().find(|it| (it.0, it.1) == (namespace, name)).map_or(name, |(.., name)| name);
+    let namespace = NAMESPACES.iter().find(|it| it.name == namespace)?;
+    // This puts a bus before its rule.
+    given.sort_unstable();
+    let mut arn = account_arn(namespace.service, region, account);
+    if let Some((kind, _)) = given.last().and_then(|(last, _)| DIMENSION_NAMES.iter().find(|(_, name)| name == last)) {
+        arn = kind.arn(&arn, &given.iter().map(|(_, value)| *value).collect::<Vec<_>>().join("/"));
     }
+    let subject = Subject::parse(&arn).filter(|subject| subject.account == account)?;
+    let is_published = |sets: &[Dimensions]| sets.iter().any(|set| set.of(&subject).is_some_and(|own| own == given));
+    let &Metric(_, unit, _, source) = namespace.metrics.iter().find(|it| it.0 == name && is_published(it.2))?;
+    Some(Found { arn, unit, source })
 }
 
 /// One resource's history over some minutes. Each part is read when a metric first needs it.

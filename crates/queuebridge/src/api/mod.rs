@@ -1,5 +1,6 @@
 //! The AWS APIs: one module a service. A handler checks a typed request, asks the engine, and words the answer.
 
+mod cloudwatch;
 mod events;
 mod grants;
 mod iam;
@@ -100,6 +101,7 @@ fn begin<'a, T: Operation, F>(
 /// The operations that a service has here, each with its action.
 pub fn served(service: Service) -> &'static [(&'static str, &'static str)] {
     match service {
+        Service::Cloudwatch => cloudwatch::OPERATIONS,
         Service::Events => events::OPERATIONS,
         Service::Iam => iam::OPERATIONS,
         Service::Lambda => lambda::OPERATIONS,
@@ -127,7 +129,7 @@ pub async fn answer(
         Ok(call) => call,
         Err(refusal) => return *refusal,
     };
-    let identity = match visitor.identity_for(call.service.name()) {
+    let identity = match visitor.identity_for(call.service.signing_name()) {
         Ok(identity) => identity,
         Err(error) => return call.fail(&error),
     };
@@ -142,6 +144,7 @@ pub async fn answer(
         request_id: call.request_id(),
     };
     match call.service {
+        Service::Cloudwatch => cloudwatch::handle(&caller, &call).await,
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,
         Service::Pipes => pipes::handle(&caller, &call).await,

@@ -5,6 +5,7 @@ mod clock;
 mod demo;
 mod encrypted;
 mod explain;
+mod json_log;
 mod peek;
 mod redrive;
 mod serve;

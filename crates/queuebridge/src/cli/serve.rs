@@ -16,10 +16,11 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
+use super::json_log::JsonLines;
 use crate::auth::keys::{self, ID_VARIABLE, SECRET_VARIABLE};
 use crate::auth::{Gate, HostPattern};
 use crate::config::Config;
-use crate::server::{self, Listener, Server};
+use crate::server::{self, Listener, MetricsToken, Server};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -59,6 +60,20 @@ pub struct Serve {
     /// error, warn, info or debug
     #[arg(long, env = "QUEUEBRIDGE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: Level,
+    /// How the log is written
+    #[arg(long, env = "QUEUEBRIDGE_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// The bearer token that opens /metrics
+    #[arg(long, env = "QUEUEBRIDGE_METRICS_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    metrics_token: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    /// Lines for people
+    Text,
+    /// One JSON object a line
+    Json,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -107,7 +122,10 @@ impl Serve {
             matches!(self.store, Location::Postgres(_)) || (self.advertise.is_none() && !self.no_shards),
             "--advertise and --no-shards are for a cluster, which needs --store postgres://..."
         );
-        start_logging(self.log_level);
+        // Parsed here, because clap would quote a bad value.
+        let metrics_token =
+            self.metrics_token.as_deref().map(str::parse::<MetricsToken>).transpose().map_err(anyhow::Error::msg)?;
+        start_logging(self.log_level, self.log_format);
         server::raise_open_file_limit();
         let (listener, callback) = listen(self.listen, &config)?;
         if !is_loopback && !listener.url.starts_with("https:") {
@@ -141,9 +159,14 @@ impl Serve {
         };
         let engine = Engine::start(settings).await?;
         rotation.map_or(Ok(()), |rotation| rotation.start(&engine))?;
-        on_start(&engine);
+        match self.log_format {
+            LogFormat::Text => on_start(&engine),
+            LogFormat::Json => tracing::info!(url = %engine.settings.endpoint_url, "listening"),
+        }
         let listeners = std::iter::once(listener).chain(callback).collect();
-        Server { engine, gate: Gate { allowed_hosts }, test_clock: self.test_clock }.run(listeners, interrupted).await
+        Server { engine, gate: Gate { allowed_hosts }, test_clock: self.test_clock, metrics_token }
+            .run(listeners, interrupted)
+            .await
     }
 }
 
@@ -157,7 +180,7 @@ fn listen(address: SocketAddr, config: &Config) -> anyhow::Result<(Listener, Opt
     Ok((bind(address, tls)?, needs_callback.then(|| bind((Ipv4Addr::LOCALHOST, 0).into(), None)).transpose()?))
 }
 
-fn start_logging(level: Level) {
+fn start_logging(level: Level, format: LogFormat) {
     // Libraries speak only when something is wrong.
     let targets = Targets::new()
         .with_target("queuebridge", level)
@@ -165,6 +188,8 @@ fn start_logging(level: Level) {
         .with_default(level.min(Level::WARN));
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
     let lines = lines.fmt_fields(debug_fn(write_field).delimited(" ")).with_writer(std::io::stderr);
+    let objects = tracing_subscriber::fmt::layer().event_format(JsonLines).with_writer(std::io::stderr);
+    let lines = if format == LogFormat::Json { objects.boxed() } else { lines.boxed() };
     tracing_subscriber::registry().with(lines).with(targets).init();
 }
 

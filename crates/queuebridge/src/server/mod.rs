@@ -4,6 +4,7 @@ mod body;
 mod budget;
 mod connection;
 mod listener;
+mod metrics;
 mod patience;
 mod routes;
 mod stream;
@@ -22,6 +23,7 @@ use tokio::task::JoinSet;
 pub use self::budget::check_limits;
 use self::listener::Front;
 pub use self::listener::{Listener, raise_open_file_limit};
+pub use self::metrics::MetricsToken;
 use crate::auth::Gate;
 
 /// How long shutdown waits for running work, within Kubernetes' default grace of 30 s. What is cut short is done again
@@ -32,6 +34,7 @@ pub struct Server {
     pub engine: Arc<Engine>,
     pub gate: Gate,
     pub test_clock: bool,
+    pub metrics_token: Option<MetricsToken>,
 }
 
 /// How a request came. The server's own routes find it among the request's extensions.

@@ -17,7 +17,7 @@ use tower_service::Service;
 use super::budget::Share;
 use super::connection::Session;
 use super::patience::Awaited;
-use super::{Server, body};
+use super::{Server, body, metrics};
 use crate::auth::Visitor;
 use crate::{api, control};
 
@@ -26,11 +26,12 @@ type Response = http::Response<Either<Full<Bytes>, axum::body::Body>>;
 /// The one route that is open to anyone.
 const HEALTH: &str = "/health";
 /// Only paths that start with one of these reach [`own`]. The AWS APIs do without a router.
-const OWN_PREFIXES: [&str; 2] = [HEALTH, control::PREFIX];
+const OWN_PREFIXES: [&str; 3] = [HEALTH, metrics::PATH, control::PREFIX];
 
 pub fn own(server: Arc<Server>) -> Router {
     Router::new()
         .route(HEALTH, get(health))
+        .route(metrics::PATH, get(metrics::serve))
         .nest(control::PREFIX, control::routes())
         .fallback((StatusCode::NOT_FOUND, "the server has no such route"))
         // The body has been read by now, within the server's limits.
@@ -72,7 +73,7 @@ pub fn respond(
     }
 }
 
-/// Reads a request and authenticates its sender. Only the health check has none.
+/// Reads a request and authenticates its sender. Only the health check, and a scrape with a token, have none.
 async fn admit<'a>(
     session: &Session,
     parts: &'a Parts,
@@ -83,7 +84,9 @@ async fn admit<'a>(
     if !engine.is_current() && parts.uri.path() != HEALTH {
         return Err(refuse(session, parts, &engine::Unavailable.into()));
     }
-    let claim = (parts.uri.path() != HEALTH).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
+    let has_token = parts.uri.path() == metrics::PATH && metrics::bearer(&parts.headers).is_some();
+    let claim =
+        (parts.uri.path() != HEALTH && !has_token).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
     let claim = claim.map_err(|error| refuse(session, parts, &error))?;
     let bytes_max = if api::is_upload(parts) { limits.upload_bytes } else { limits.request_bytes };
     let body = body::read(incoming, bytes_max.get(), share).await.map_err(|error| refuse(session, parts, &error))?;

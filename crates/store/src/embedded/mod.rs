@@ -43,6 +43,10 @@ impl Store for EmbeddedStore {
     fn acquire(&self, space: u16) -> Result<Arc<dyn Space>, StoreError> {
         Ok(Arc::new(EmbeddedSpace { store: self.clone(), owner: self.tree.acquire(space) }))
     }
+
+    fn disk_bytes(&self) -> Option<u64> {
+        self.tree.disk_bytes()
+    }
 }
 
 struct EmbeddedSpace {

@@ -170,6 +170,10 @@ impl Tree {
         self.database.persist(PersistMode::Buffer)
     }
 
+    pub fn disk_bytes(&self) -> Option<u64> {
+        self.database.disk_space().ok()
+    }
+
     pub fn last_commit(&self) -> u64 {
         self.last_commit.load(Relaxed)
     }

@@ -35,6 +35,7 @@ pub fn error(service: Service, error: &Error, fault: &str, request_id: &str) -> 
 
 fn document(service: Service, root: &str, content_bytes: usize, content: impl FnOnce(&mut Xml)) -> String {
     let namespace = match service {
+        Service::Cloudwatch => "http://monitoring.amazonaws.com/doc/2010-08-01/",
         Service::Iam => "https://iam.amazonaws.com/doc/2010-05-08/",
         Service::Sts => "https://sts.amazonaws.com/doc/2011-06-15/",
         _ => "http://queue.amazonaws.com/doc/2012-11-05/",

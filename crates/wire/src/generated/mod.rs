@@ -3,6 +3,8 @@
 //! A member is plain if the model requires it, and an `Option` otherwise. Enums are strings.
 
 #[rustfmt::skip]
+pub mod cloudwatch;
+#[rustfmt::skip]
 pub mod events;
 #[rustfmt::skip]
 pub mod iam;

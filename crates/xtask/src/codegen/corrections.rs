@@ -86,6 +86,7 @@ const SQS_ERRORS: [(&str, &str, u16); 11] = [
 /// Whether the operation gets types. The others are known by name and route only, to be refused clearly.
 pub fn is_typed(service: &str, operation: &str) -> bool {
     match service {
+        "cloudwatch" => ["GetMetricData", "GetMetricStatistics", "ListMetrics"].contains(&operation),
         "events" => !["Partner", "EventSource", "Endpoint"].iter().any(|word| operation.contains(word)),
         "iam" => IAM_OPERATIONS.contains(&operation),
         "lambda" => LAMBDA_OPERATIONS.contains(&operation),

@@ -20,7 +20,8 @@ const BOTOCORE: &str = "1.45.11";
 const BOTOCORE_WITH_SQS_QUERY: &str = "1.31.80";
 
 /// Each service's name in botocore, which is also its module's, and its API version.
-const SERVICES: [(&str, &str); 7] = [
+const SERVICES: [(&str, &str); 8] = [
+    ("cloudwatch", "2010-08-01"),
     ("events", "2015-10-07"),
     ("iam", "2010-05-08"),
     ("lambda", "2015-03-31"),
