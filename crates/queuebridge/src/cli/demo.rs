@@ -119,15 +119,16 @@ impl Shop {
                 "Action": "sqs:SendMessage",
                 "Resource": arn("sqs", name),
             });
-            json!({"Policy": json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()})
+            json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()
         };
-        let redrive = json!({"deadLetterTargetArn": arn("sqs", "shipments-dlq"), "maxReceiveCount": 2});
+        let redrive =
+            |to, receives| json!({"deadLetterTargetArn": arn("sqs", to), "maxReceiveCount": receives}).to_string();
         for (name, mut attributes) in [
-            ("orders", admit_rules("orders")),
-            ("shop-dlq", admit_rules("shop-dlq")),
+            ("shop-dlq", json!({"Policy": admit_rules("shop-dlq")})),
+            ("orders", json!({"Policy": admit_rules("orders"), "RedrivePolicy": redrive("shop-dlq", 5)})),
             ("fraud-review", json!({})),
             ("shipments-dlq", json!({})),
-            ("shipments", json!({"RedrivePolicy": redrive.to_string(), "VisibilityTimeout": "2"})),
+            ("shipments", json!({"RedrivePolicy": redrive("shipments-dlq", 2), "VisibilityTimeout": "2"})),
         ] {
             attributes["MessageRetentionPeriod"] = RETENTION_SECONDS.into();
             self.call("AmazonSQS.CreateQueue", json!({"QueueName": name, "Attributes": attributes})).await?;
