@@ -88,3 +88,17 @@ def test_accounts_and_regions_see_only_their_own(server):
         client = server.client("cloudwatch", **scope)
         assert client.list_metrics()["Metrics"] == []
         assert Metrics(client, "SQS", QueueName="orders").sums("NumberOfMessagesSent", VISIBLE) == [None, None]
+
+
+def test_any_node_gives_the_sum_of_all(start_server, new_database):
+    store = new_database()
+    nodes = [start_server("--test-clock", *flags, store=store) for flags in ([], ["--no-shards"])]
+    url, _ = queue(nodes[0], "orders")
+    send(nodes[0], url, "a")
+    send(nodes[1], url, "b", "c")
+    for _ in ("in memory", "stored"):
+        assert [Metrics(node, "SQS", QueueName="orders").sums("NumberOfMessagesSent") for node in nodes] == [[3], [3]]
+        nodes[1].advance("2m")
+    assert [scrape(node).get('queue_visible_messages{queue="orders"}') for node in nodes] == [3, None]
+    nodes[1].stop()
+    assert Metrics(nodes[0], "SQS", QueueName="orders").sums("NumberOfMessagesSent") == [3]
