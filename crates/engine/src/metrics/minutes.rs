@@ -183,7 +183,8 @@ fn forget_unused(engine: &Engine) {
     let last_used = |meter: &Meter| meter.0.as_ref()?.past.lock().last_used();
     // The catalog is not asked under the lock, since a change of definitions may look a meter up.
     let loose: Vec<_> = (engine.metrics.meters.read().iter())
-        .filter_map(|(arn, meter)| is_loose(meter).then(|| (arn.clone(), last_used(meter))))
+        .filter(|(_, meter)| is_loose(meter))
+        .map(|(arn, meter)| (arn.clone(), last_used(meter)))
         .collect();
     for (arn, used) in loose {
         if used.is_none_or(|used| used < idle_since) || !subject::exists(engine, &arn) {
