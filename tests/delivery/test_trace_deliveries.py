@@ -206,3 +206,37 @@ def test_each_reason_for_a_rule_to_miss_is_named(server):
     assert 'detail.size: expected [{"numeric":[">",5]}], found "7"' in server.cli("trace", event, "--rule", "narrow")
     assert "There is no rule none." in run_trace(server, event, "--rule", "none").stderr
     assert "No recent event" in run_trace(server, "unknown", "--rule", "hit").stderr
+
+
+def test_a_redriven_dead_letter_is_followed_to_its_target(server, endpoint):
+    _, setting = dead_letter_queue(server)
+    endpoint.script("/", 400, 200)
+    add_rule(server, destination(server, endpoint.url()) | setting)
+    [event] = put(server)
+    await_states(server, event, "dead_lettered")
+    server.cli("redrive", "dead")
+    assert kinds(await_states(server, event, "delivered"))[-4:] == ["redriven", "queued", "deleted", "delivered"]
+
+
+def test_a_dead_letter_goes_with_its_queue(server):
+    url, setting = dead_letter_queue(server)
+    add_rule(server, {"Arn": arn("sqs", "missing")} | setting)
+    [event] = put(server)
+    assert states(trace(server, event)) == ["dead_lettered"]
+    server.sqs.delete_queue(QueueUrl=url)
+    assert states(trace(server, event)) == ["gone"]
+
+
+def test_a_replayed_event_leads_back_to_its_original(start_server):
+    server = start_server("--test-clock")
+    bus = arn("events", "event-bus/default")
+    archive = server.events.create_archive(ArchiveName="all", EventSourceArn=bus)["ArchiveArn"]
+    [event] = put(server)
+    url, queue_arn = queue(server, "work", "orders")
+    add_rule(server, {"Arn": queue_arn})
+    server.events.start_replay(
+        ReplayName="again", EventSourceArn=archive, EventStartTime=0, EventEndTime=2**32, Destination={"Arn": bus}
+    )
+    server.advance("1m")
+    answer = trace(server, receive(server.sqs, url)[0]["MessageId"])
+    assert (answer["steps"][0]["id"], kinds(answer)[:4]) == (event, ["put", "replayed", "put", "sent"])

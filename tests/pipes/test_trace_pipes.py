@@ -72,3 +72,16 @@ def test_an_event_that_fails_in_a_pipe_is_found_by_its_own_id_after_a_restart(st
     assert kinds(answer) == ["attempt_failed", "attempt_failed", "dead_lettered", "enqueued"]
     assert all("boom" in step["error_message"] for step in steps(answer, "attempt_failed"))
     assert [(copy["state"], copy["resource"]) for copy in answer["now"]] == [("dead_lettered", dead.arn)]
+
+
+def test_a_message_that_recovers_is_delivered_after_a_restart_too(start_bench):
+    bench = start_bench()
+    bench.endpoint.script("/handler", 500, 200)
+    bench.create()
+    message = send(bench, "text")
+    await_states(bench.server, message, "retrying")
+    bench.server.advance(TIMEOUT + 1)
+    await_states(bench.server, message, "delivered")
+    bench.server.restart()
+    answer = trace(bench.server, message)
+    assert (kinds(answer), states(answer)) == (["attempt_failed", "delivered"], ["delivered"])

@@ -51,3 +51,10 @@ def test_a_dead_letter_is_found_after_a_restart_and_followed_through_its_move(st
     sqs.start_message_move_task(SourceArn=queue_arn(sqs, dead))
     [copy] = await_states(server, message, "waiting")["now"]
     assert copy["id"] == receive(sqs, url)[0]["MessageId"]
+
+
+def test_a_repeat_does_not_hide_the_message_that_it_repeats(server):
+    url = create_queue(server.sqs, "work.fifo", ContentBasedDeduplication=True)
+    entries = [{"Id": name, "MessageBody": "same", "MessageGroupId": "g"} for name in "ab"]
+    message = server.sqs.send_message_batch(QueueUrl=url, Entries=entries)["Successful"][0]["MessageId"]
+    assert states(trace(server, message)) == ["duplicate", "waiting"]

@@ -150,6 +150,11 @@ impl Drop for Busy {
     }
 }
 
+/// RFC 3339 with milliseconds. Such texts sort as their times do.
+pub(crate) fn time_text(time: Timestamp) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -38,6 +38,8 @@ pub(super) async fn answer(engine: &Engine, name: &str, question: &str) -> Optio
         crate::metrics::history::Unsaved,
         crate::pipes::Troubles,
         crate::time_travel::Rest,
+        crate::trace::Sought,
+        crate::trace::TailQuestion,
     }
     None
 }

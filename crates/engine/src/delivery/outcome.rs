@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::job::{Cause, Job, Parcel};
 use super::retry::Exhausted;
 use super::route::{Route, RouteConfig};
+use crate::clock::time_text;
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::functions::{EVENT_BYTES_MAX, Function, LATEST};
@@ -36,7 +37,7 @@ impl Record {
     fn new(engine: &Engine, function: &Function, job: &Job, payload: &str, condition: &str, calls: u32) -> Self {
         Self {
             version: "1.0",
-            timestamp: format!("{:.3}", jiff::Timestamp::from_millisecond(engine.clock.now().0).unwrap_or_default()),
+            timestamp: time_text(engine.clock.now()),
             request_context: json!({
                 "requestId": job.request_id,
                 "functionArn": format!("{}:{LATEST}", function.arn),

@@ -26,6 +26,7 @@ pub(super) const POLLER_FIELDS: [&str; 3] = ["eventSource", "eventSourceARN", "a
 
 static NULL: LazyLock<Document> = LazyLock::new(|| Document::parse("null").expect("null is JSON"));
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each message")]
 pub(super) enum Record<'a> {
     Local { queue: &'a Queue, received: &'a Received, message: Message<'a> },
     Remote(&'a remote::Message),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::try_join_all;
 use shard::{Change, Clue, Filed, Lane, TraceId};
 
-use super::recent::{Found, Question, SIGHTINGS_MAX};
+use super::recent::{Found, SIGHTINGS_MAX, Sought};
 use super::remarks::Gist;
 use crate::driver::Unavailable;
 use crate::engine::Engine;
@@ -22,13 +22,13 @@ pub(super) async fn follow(engine: &Engine, id: TraceId) -> Result<Found, Unavai
     let (mut all, mut search) = (Found::default(), Search::default());
     search.want_ancestors(id);
     for _ in 0..ROUNDS_MAX {
-        let question = std::mem::take(&mut search.next);
-        if question.is_empty() || all.sightings.len() > SIGHTINGS_MAX {
-            search.next = question;
+        let sought = std::mem::take(&mut search.next);
+        if sought.is_empty() || all.sightings.len() > SIGHTINGS_MAX {
+            search.next = sought;
             break;
         }
-        all.merge(stored(engine, &question).await?);
-        all.merge(recent(engine, question).await);
+        all.merge(stored(engine, &sought).await?);
+        all.merge(recent(engine, &sought).await);
         tidy(&mut all.sightings);
         all.sightings.iter().for_each(|sighting| search.learn(sighting));
     }
@@ -38,17 +38,22 @@ pub(super) async fn follow(engine: &Engine, id: TraceId) -> Result<Found, Unavai
 }
 
 /// Asks the memory of every node.
-async fn recent(engine: &Engine, question: Question) -> Found {
-    let recent = engine.trails.clone();
-    tokio::task::spawn_blocking(move || recent.search(&question)).await.expect("a search does not panic")
+async fn recent(engine: &Engine, sought: &Sought) -> Found {
+    let (answers, mut all) = (engine.ask_all(sought).await, Found::default());
+    answers.given.into_iter().for_each(|found| all.merge(found));
+    // A node that is silent may hold any success up to now.
+    if answers.silent > 0 {
+        all.since = engine.clock.now();
+    }
+    all
 }
 
 /// A failure is filed by whichever shard committed it.
-async fn stored(engine: &Engine, question: &Question) -> Result<Found, Unavailable> {
+async fn stored(engine: &Engine, sought: &Sought) -> Result<Found, Unavailable> {
     let (now, mut found) = (engine.clock.now(), Found::default());
     let lanes: Vec<_> =
         engine.shards().iter().flat_map(|shard| Lane::failures(now).map(move |lane| (shard, lane))).collect();
-    for &id in &question.ids {
+    for &id in &sought.ids {
         let reads: Vec<_> =
             lanes.iter().map(|(shard, lane)| shard.browse(lane.clone(), id.keys(), FAILURES_MAX)).collect();
         for (tasks, next) in try_join_all(reads).await? {
@@ -94,8 +99,8 @@ fn tidy(sightings: &mut Vec<Filed>) {
 /// It goes back only from the id that was asked for. Otherwise a batch would bring in all its other messages.
 #[derive(Default)]
 struct Search {
-    all: Question,
-    next: Question,
+    all: Sought,
+    next: Sought,
     is_cut_short: bool,
 }
 

@@ -13,9 +13,9 @@ mod tail;
 mod whereabouts;
 
 use serde::{Deserialize, Serialize};
-use shard::{Timestamp, TraceId};
+use shard::TraceId;
 
-pub(crate) use self::recent::Recent;
+pub(crate) use self::recent::{Recent, Sought};
 pub use self::remarks::Lineage;
 pub use self::rule::{FieldMismatch, Reason, RuleCheck, RuleError};
 pub use self::steps::{Step, StepKind};
@@ -23,6 +23,7 @@ pub use self::tail::{Cursor, Tail, TailEvent, TailQuestion, tail};
 pub use self::whereabouts::{State, Whereabouts};
 use crate::access::{Context, Identity, Resource, account_of};
 use crate::buses::{BusArn, Rule};
+use crate::clock::time_text;
 use crate::driver::Unavailable;
 use crate::engine::Engine;
 
@@ -95,13 +96,8 @@ pub async fn trace(engine: &Engine, viewer: Viewer<'_>, id: &str, rule: Option<&
         event: readable.filter_map(|put| put.event.clone().ok()).next(),
         successes_since: time_text(found.since),
         may_lack_successes: story.began.is_none_or(|began| began < found.since),
-        is_cut_short: found.is_cut_short,
+        is_cut_short: found.is_cut_short || story.is_cut_short,
         rule_checks: rule_checks.unwrap_or_default(),
         steps: story.steps,
     })
-}
-
-/// Such texts sort as their times do.
-fn time_text(time: Timestamp) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX))
 }

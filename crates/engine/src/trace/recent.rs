@@ -7,6 +7,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shard::{Change, Clue, Filed, Mark, QueueId, Remark, Seq, Timestamp, TraceId, Trail};
 
+use crate::cluster::Question;
+use crate::engine::Engine;
+
 /// Trails that a reader copies while it holds the lock that commits need (ours).
 const PAGE_TRAILS: usize = 512;
 /// What the allocator adds to each allocation, roughly.
@@ -97,13 +100,13 @@ impl Recent {
     }
 
     /// Reads the whole ring, so it blocks.
-    pub(super) fn search(&self, question: &Question) -> Found {
+    fn search(&self, sought: &Sought) -> Found {
         let mut sightings = Vec::new();
         for entry in self.entries(0) {
             let Trail { at, marks, remarks } = &entry.trail;
-            let remarks = remarks.iter().filter(|(_, remark)| question.wants_remark(remark));
+            let remarks = remarks.iter().filter(|(_, remark)| sought.wants_remark(remark));
             let remarks = remarks.map(|(order, remark)| Clue::Remark { order: *order, remark: remark.clone() });
-            let marks = marks.iter().filter(|mark| question.wants_mark(mark)).copied().map(Clue::Mark);
+            let marks = marks.iter().filter(|mark| sought.wants_mark(mark)).copied().map(Clue::Mark);
             sightings.extend(remarks.chain(marks).map(|clue| Filed { at: *at, origin: None, clue }));
             if sightings.len() > SIGHTINGS_MAX {
                 break;
@@ -113,9 +116,9 @@ impl Recent {
     }
 }
 
-/// What one node is asked.
+/// What each node is asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Question {
+pub(crate) struct Sought {
     /// What happened to these.
     pub ids: BTreeSet<TraceId>,
     /// What these were made from.
@@ -124,7 +127,17 @@ pub(crate) struct Question {
     pub positions: BTreeSet<(QueueId, Seq)>,
 }
 
-impl Question {
+impl Question for Sought {
+    const NAME: &'static str = "trace";
+    type Answer = Found;
+
+    async fn answer(&self, engine: &Engine) -> Found {
+        let (trails, sought) = (engine.trails.clone(), self.clone());
+        tokio::task::spawn_blocking(move || trails.search(&sought)).await.expect("a search does not panic")
+    }
+}
+
+impl Sought {
     pub fn is_empty(&self) -> bool {
         self.ids.is_empty() && self.descendants.is_empty() && self.positions.is_empty()
     }
@@ -167,7 +180,7 @@ fn the_oldest_trails_make_way_and_the_answer_says_until_when() {
     };
     let recent = Recent::new(1200 * weight(&trail(0)), Timestamp(0));
     (1..=2000).for_each(|at| drop(recent.add(trail(at))));
-    let found = recent.search(&Question { ids: (1..=2000).map(id).collect(), ..Question::default() });
+    let found = recent.search(&Sought { ids: (1..=2000).map(id).collect(), ..Sought::default() });
     assert!(found.sightings.iter().map(|one| one.at.0).eq(801..=2000));
     assert_eq!(found.since, Timestamp(801));
     assert!(recent.entries(0).rev().map(|entry| entry.trail.at.0).eq((801..=2000).rev()));

@@ -1,10 +1,9 @@
 //! What the engine says of each step that it decides. A remark is an effect, so it happens with the step or not at all.
 
-use std::hash::{BuildHasher, Hash};
-
 use bytes::Bytes;
 use outbound::failure::Failure;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use shard::{Effect, Filing, QueueId, Remark, Seq, ShardId, Timestamp, TraceId};
 
 use crate::buses::Event;
@@ -97,8 +96,9 @@ fn say(id: TraceId, next: Option<TraceId>, gist: Bytes, detail: Bytes, filing: O
     (ANY_SHARD, Effect::Remark(Remark { id, next: next.filter(|next| *next != id), gist, detail, filing }))
 }
 
-fn slot(of: impl Hash) -> Option<u64> {
-    Some(foldhash::quality::FixedState::default().hash_one(of))
+/// It is stored, so the hash must be the same in every version.
+fn slot(of: impl Serialize) -> Option<u64> {
+    Sha256::digest(shard::encode(&of)).first_chunk().copied().map(u64::from_be_bytes)
 }
 
 /// `rules` are the ARNs of those that matched.
@@ -121,8 +121,8 @@ impl Stock {
     }
 
     /// The same, stored with the failures that it follows from.
-    pub fn filed(self, id: TraceId, next: Option<TraceId>) -> Said {
-        say(id, next, self.0, Bytes::new(), Some(Filing { slot: None, origin: None }))
+    pub fn filed(&self, id: TraceId, next: Option<TraceId>) -> Said {
+        say(id, next, self.0.clone(), Bytes::new(), Some(Filing { slot: None, origin: None }))
     }
 }
 

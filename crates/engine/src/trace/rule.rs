@@ -3,9 +3,10 @@
 use pattern::{Document, Mismatch};
 use serde::{Deserialize, Serialize};
 
+use super::Viewer;
 use super::steps::{Put, named};
-use super::{Viewer, time_text};
 use crate::buses::Rule;
+use crate::clock::time_text;
 use crate::engine::Engine;
 use crate::keyring::KeyError;
 

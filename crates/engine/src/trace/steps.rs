@@ -9,14 +9,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shard::{Change, Clue, Filed, Mark, QueueId, Remark, Seq, Timestamp, TraceId};
 
+use super::Viewer;
 use super::remarks::{Gist, Hop, Outcome};
-use super::{Viewer, time_text};
+use crate::clock::time_text;
 use crate::delivery::undelivered::name_in;
 use crate::delivery::{Exhausted, History};
 use crate::engine::Engine;
 use crate::keyring::KeyError;
 use crate::queues::Queue;
 
+/// An answer ends with the delivery that brings it to so many steps (ours).
+const STEPS_MAX: usize = 10_000;
 /// Rules that a summary names. The step has all.
 const RULES_NAMED_MAX: usize = 10;
 
@@ -82,6 +85,15 @@ pub struct Step {
     pub(super) place: Option<Place>,
     #[serde(skip)]
     pub(super) time: Timestamp,
+    /// For a failed attempt of a pipe or a mapping.
+    #[serde(skip)]
+    pub(super) pipe_source: Option<PipeSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum PipeSource {
+    Local,
+    Remote,
 }
 
 #[derive(Clone, Debug)]
@@ -99,11 +111,13 @@ pub(super) struct Put {
     pub event: Result<String, KeyError>,
 }
 
+#[derive(Default)]
 pub(super) struct Story {
     pub steps: Vec<Step>,
     pub puts: Vec<Put>,
     /// When the first id came to be, if that is known.
     pub began: Option<Timestamp>,
+    pub is_cut_short: bool,
 }
 
 /// Such as "rule orders".
@@ -126,16 +140,15 @@ pub(super) fn named(arn: &str) -> String {
 impl Story {
     pub fn tell(engine: &Engine, viewer: Viewer, sightings: &[Filed]) -> Self {
         let queues = engine.catalog.list::<Queue>("").into_iter().map(|queue| (queue.address.id, queue)).collect();
-        let story = Self { steps: Vec::new(), puts: Vec::new(), began: None };
-        let mut teller = Teller { engine, viewer, queues, present: BTreeMap::new(), story };
-        for Filed { at, origin, clue } in sightings {
+        let mut teller = Teller { engine, viewer, queues, present: BTreeMap::new(), story: Self::default() };
+        for Filed { at, clue, .. } in sightings {
+            if teller.story.steps.len() >= STEPS_MAX {
+                teller.story.is_cut_short = true;
+                break;
+            }
             match clue {
                 Clue::Mark(mark) => teller.mark(*at, mark),
                 Clue::Remark { remark, .. } => teller.remark(*at, remark),
-            }
-            // A failure that was found by its origin says nothing of how that began.
-            if origin.is_some() && teller.story.steps.len() == 1 {
-                teller.story.began = None;
             }
         }
         // Earlier attempts came with the remark of the last.
@@ -236,7 +249,9 @@ impl Teller<'_> {
                     Some(Place { queue: self.queue(queue)?, seq, is_dead_letter: false })
                 });
                 let failure = self.open(&remark.detail).unwrap_or_else(locked);
-                self.story.steps.push(Step { place, ..step(source, target) }.failed(Some(attempt), target, failure));
+                let pipe_source = Some(position.map_or(PipeSource::Remote, |_| PipeSource::Local));
+                let step = Step { place, pipe_source, ..step(source, target) };
+                self.story.steps.push(step.failed(Some(attempt), target, failure));
             }
             _ => {}
         }

@@ -1,7 +1,6 @@
 //! The recent events of a bus, a page at a time.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use pattern::Document;
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,9 @@ use shard::{Remark, Timestamp};
 
 use super::recent::Recent;
 use super::remarks::Gist;
-use super::time_text;
 use crate::buses::EventPattern;
+use crate::clock::time_text;
+use crate::cluster::Question;
 use crate::engine::Engine;
 use crate::keyring::Keyring;
 
@@ -64,13 +64,28 @@ impl Tail {
 }
 
 /// Asks the memory of every node. The caller has checked that the events may be read.
-pub async fn tail(engine: &Arc<Engine>, question: TailQuestion) -> Tail {
-    let (engine, asked, mut all) = (engine.clone(), question.cursor.clone().unwrap_or_default(), Tail::default());
-    let read = tokio::task::spawn_blocking(move || engine.trails.tail(&engine.keyring, &question));
-    all.merge(read.await.expect("reading does not panic"));
-    // A node that has restarted took what was unread with it.
-    all.has_gap |= asked.0.keys().any(|name| !all.cursor.0.contains_key(name));
+pub async fn tail(engine: &Engine, question: TailQuestion) -> Tail {
+    let (answers, mut all) = (engine.ask_all(&question).await, Tail::default());
+    answers.given.into_iter().for_each(|page| all.merge(page));
+    for (name, position) in question.cursor.unwrap_or_default().0 {
+        if answers.silent > 0 {
+            all.cursor.0.entry(name).or_insert(position);
+        } else {
+            // A node that has stopped took what was unread with it.
+            all.has_gap |= !all.cursor.0.contains_key(&name);
+        }
+    }
     all
+}
+
+impl Question for TailQuestion {
+    const NAME: &'static str = "tail";
+    type Answer = Tail;
+
+    async fn answer(&self, engine: &Engine) -> Tail {
+        let (trails, keyring, question) = (engine.trails.clone(), engine.keyring.clone(), self.clone());
+        tokio::task::spawn_blocking(move || trails.tail(&keyring, &question)).await.expect("reading does not panic")
+    }
 }
 
 impl TailQuestion {

@@ -4,11 +4,12 @@ use outbound::failure::ErrorCode;
 use serde::{Deserialize, Serialize};
 use shard::{Peek, PeekPage, Standing};
 
-use super::steps::{Place, Step, StepKind, named};
-use super::time_text;
+use super::steps::{PipeSource, Place, Step, StepKind, named};
+use crate::clock::time_text;
 use crate::delivery::undelivered;
 use crate::driver::{CallError, Unavailable};
 use crate::engine::Engine;
+use crate::queues::Queue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,15 +61,36 @@ impl Branch<'_> {
         queue.or(dead_letter_queue.as_deref()).or(target.as_deref()).unwrap_or(resource)
     }
 
+    fn went_with_its_queue(&self, engine: &Engine) -> bool {
+        let (arn, time) = (self.resource(), self.step.time);
+        let is_deleted = || engine.catalog.get::<Queue>(arn).is_none_or(|queue| queue.created_at > time);
+        match self.state {
+            State::DeadLettered => engine.remotes.serving(arn).is_none() && is_deleted(),
+            State::Retrying => self.step.pipe_source == Some(PipeSource::Local),
+            _ => false,
+        }
+    }
+
     /// Whether `step` happened to this copy.
     fn goes_on_with(&self, step: &Step) -> bool {
+        let is_same = self.step.id == step.id;
+        if self.step.kind == StepKind::Sent {
+            return *self.step.next_id.as_ref().unwrap_or(&self.step.id) == step.id
+                && (step.place.is_some()
+                    || step.kind == StepKind::Put && Some(&step.resource) == self.step.target.as_ref());
+        }
+        if self.step.pipe_source.is_some() && is_same && self.step.resource == step.resource {
+            return true;
+        }
         match (&self.step.place, &step.place) {
-            (Some(own), Some(other)) => self.step.id == step.id && own.queue.arn == other.queue.arn,
+            // A repeat that is sent in the same millisecond has the id of the original.
+            _ if step.kind == StepKind::Duplicate || self.state == State::Duplicate => false,
+            (Some(own), Some(other)) => is_same && own.queue.arn == other.queue.arn,
             (None, Some(other)) => {
                 other.is_dead_letter && self.state == State::DeadLettered && *self.resource() == *other.queue.arn
             }
             (Some(_), None) => false,
-            (None, None) if self.step.id != step.id || self.step.target != step.target => false,
+            (None, None) if !is_same || self.step.target != step.target => false,
             (None, None) => match step.kind {
                 StepKind::Redriven => self.state == State::Undelivered,
                 StepKind::Put | StepKind::Sent | StepKind::Queued | StepKind::Replayed => false,
@@ -84,7 +106,8 @@ fn state_after(step: &Step) -> Option<State> {
         StepKind::Put if step.rules.is_empty() => State::Unmatched,
         StepKind::Queued | StepKind::Enqueued | StepKind::Received => State::Waiting,
         StepKind::AttemptFailed => State::Retrying,
-        StepKind::Delivered => State::Delivered,
+        // Unless its arrival follows: the queue or bus may be another account's, or have been deleted.
+        StepKind::Sent | StepKind::Delivered => State::Delivered,
         StepKind::DeadLettered if step.place.is_none() => State::DeadLettered,
         StepKind::Undelivered => State::Undelivered,
         StepKind::Filtered => State::Filtered,
@@ -128,6 +151,7 @@ pub(super) async fn find(engine: &Engine, steps: &[Step]) -> Result<Vec<Whereabo
             None if copy.state == State::Undelivered && undelivered::has_expired(engine, copy.step.time) => {
                 (State::Expired, None)
             }
+            None if copy.went_with_its_queue(engine) => (State::Gone, None),
             None => (copy.state, copy.step.until.clone()),
         };
         let Step { id, error_code, .. } = copy.step.clone();
@@ -169,11 +193,15 @@ fn describe(copy: &Branch, state: State, until: Option<&str>) -> String {
         State::Delayed => format!("Delayed in {resource}{until}"),
         State::InFlight => format!("In flight from {resource}{until}"),
         State::Retrying if is_in_queue => format!("Waiting in {resource}{until}, to be tried again"),
+        State::Retrying if copy.step.pipe_source.is_some() => {
+            format!("Returned to the remote queue of {}", named(&copy.step.resource))
+        }
         State::Retrying => format!("Waiting{until} for its next attempt at {resource}"),
         State::Delivered => format!("Delivered to {resource}"),
         State::DeadLettered => format!("A dead letter in {resource}"),
         State::Undelivered => format!("In the undelivered list, for {resource}"),
         State::Expired if !is_in_queue => format!("Expired in the undelivered list, for {resource}"),
+        State::Gone if !is_in_queue => "Gone with its queue, which has been deleted".into(),
         State::Gone => format!("No longer in {resource}: it was deleted, moved or purged, or it expired"),
         State::Filtered | State::Duplicate | State::Deleted | State::Expired | State::Purged => {
             copy.step.summary.clone()

@@ -194,3 +194,28 @@ fn a_message_that_is_put_back_has_the_age_and_count_that_it_had() {
     assert_eq!((&back.stored, back.receipt.receive_count), (&held.stored, 2));
     assert_eq!((back.sent_at, back.first_received_at), (START, START));
 }
+
+#[test]
+fn a_filed_remark_replaces_its_slot_outlives_a_crash_and_goes_with_its_lane() {
+    let mut sim = Sim::new(0, Limits::default());
+    let ([id, origin], lane) = (["id", "origin"].map(TraceId::of), Lane::failures(sim.now).next().unwrap());
+    for gist in ["first", "second"] {
+        let filing = Some(Filing { slot: Some(7), origin: Some(origin) });
+        let remark = Remark { id, next: None, gist: gist.into(), detail: vec![0; 10_000].into(), filing };
+        sim.transfer(HOME, Source::Outside, vec![(HOME, Effect::Remark(remark))]);
+    }
+    sim.crash(HOME);
+    let gists = |sim: &mut Sim, id: TraceId| {
+        let browse = Command::Browse { lane: lane.clone(), range: id.keys(), max: 10, take: false };
+        let Reply::Tasks { tasks, .. } = sim.call(HOME, browse) else { panic!() };
+        let gist = |task: &Task| match decode::<Filed>(&task.payload).unwrap().clue {
+            Clue::Remark { remark, .. } => remark.gist,
+            Clue::Mark(_) => panic!(),
+        };
+        tasks.iter().map(gist).collect::<Vec<_>>()
+    };
+    sim.advance(seconds(16 * 24 * 3600));
+    assert_eq!([gists(&mut sim, id), gists(&mut sim, origin)], [["second"], ["second"]]);
+    sim.advance(seconds(8 * 24 * 3600));
+    assert!(gists(&mut sim, id).is_empty() && sim.disk_bytes() < 1000);
+}

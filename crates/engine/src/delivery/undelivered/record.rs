@@ -7,6 +7,7 @@ use shard::Timestamp;
 use super::add;
 use crate::access::{Author, Context, account_of};
 use crate::buses::{self, CompiledRule, Rule, Sender};
+use crate::clock::time_text;
 use crate::delivery::History;
 use crate::delivery::job::{Cause, Parcel, member};
 use crate::delivery::retry::Exhausted;
@@ -69,7 +70,7 @@ impl Undelivered {
     fn new(parcel: &Parcel, failed_at: Timestamp, failure: Failure) -> Self {
         Self {
             id: parcel.id.to_string(),
-            failed_at: format!("{:.3}", jiff::Timestamp::from_millisecond(failed_at.0).unwrap_or_default()),
+            failed_at: time_text(failed_at),
             source_arn: None,
             target_arn: String::new(),
             target_id: None,

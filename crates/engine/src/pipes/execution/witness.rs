@@ -45,6 +45,10 @@ impl Witness {
         for (position, (claimed, fate)) in fates.iter_mut().enumerate() {
             match (fate, &self.invocation) {
                 (Fate::Done(_), Some(Invocation { is_told, .. })) if is_told.get(position) == Some(&true) => {}
+                // The end of its failures is stored with them.
+                (Fate::Done(effects), Some(Invocation { request_id, .. })) if claimed.receipt().0 > 1 => {
+                    effects.push(target.target.remarks.delivered.filed(claimed.id(), *request_id));
+                }
                 (Fate::Done(effects), Some(Invocation { request_id, .. })) => {
                     effects.push(target.target.remarks.delivered.of(claimed.id(), *request_id));
                 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use outbound::remote::{self, MessageAttribute};
 use serde::{Deserialize, Serialize};
-use shard::{Envelope, Message, Peeked, Receipt, Received, Standing, Timestamp};
+use shard::{Envelope, Message, Peeked, Receipt, Received, Standing};
 use uuid::Uuid;
 
 use super::{Handle, Opaque};
+use crate::clock::time_text;
 use crate::engine::Engine;
 use crate::keyring::{Key, KeyError};
 use crate::pipes;
@@ -65,10 +66,6 @@ pub struct ShownAttribute {
     pub data_type: String,
     /// A binary value is in base64.
     pub value: String,
-}
-
-pub(super) fn time_text(time: Timestamp) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(time.0).unwrap_or_default())
 }
 
 fn attribute<'a>(message: &Message<'a>, name: &str) -> Option<&'a str> {

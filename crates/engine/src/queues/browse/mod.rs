@@ -14,6 +14,7 @@ pub(crate) use self::letter::Letter;
 pub use self::letter::{Cause, Shown, ShownAttribute, State};
 pub use self::selection::{CHOSEN_MAX, Selection};
 use super::Queue;
+use crate::clock::time_text;
 use crate::driver::{CallError, Unavailable};
 use crate::engine::Engine;
 
@@ -118,7 +119,7 @@ impl Queue {
         let (selector, mut groups) = (selection.compile()?, BTreeMap::new());
         let page = self.scan(engine, cursor, PAGE_MESSAGES, |letter| {
             if let Some(message) = letter.message().ok().filter(|_| selector.admits(self, letter) == Some(true)) {
-                let (cause, at) = (Cause::of(&message), letter::time_text(letter.peeked.entered_at));
+                let (cause, at) = (Cause::of(&message), time_text(letter.peeked.entered_at));
                 let error_message = letter::error_message(&message).map(String::from);
                 CauseGroup { cause, count: 1, first_at: at.clone(), last_at: at, error_message }.join(&mut groups);
             }
