@@ -20,6 +20,9 @@ NAME = "owned"
 # In the owner's resources, and in no request of the walk.
 MARK = "private-mark"
 NEEDS_NO_PERMISSION = {"sts:GetCallerIdentity"}
+NEEDS_NO_PERMISSION |= {
+    f"queuebridge:{name}" for name in ("DescribeSession", "GetMap", "SignIn", "SignOut", "UseSandbox")
+}
 
 
 def arn(service, resource, account=OWNER.account, region=REGION):
@@ -64,6 +67,8 @@ OWNED = {"queue": arn("sqs", NAME)}
 CONTROL_BODIES |= dict.fromkeys(["/causes", "/peek", "/redrive/list", "/redrive/start"], OWNED)
 CONTROL_BODIES |= {"/messages/delete": OWNED | {"handles": []}, "/redrive/cancel": OWNED | {"id": VALUES["UUID"]}}
 CONTROL_BODIES |= {"/trace": {"id": "none"}, "/tail": {"bus": arn("events", "event-bus/default")}}
+CONTROL_BODIES |= {"/map": {"region": REGION}, "/session/end": {"id": NAME}}
+CONTROL_BODIES |= {"/queues/admit": OWNED | {"source_arn": arn("events", f"rule/{NAME}")}}
 
 
 def example(service, name, shape):

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Access, DeletedRole, ManagedPolicy, Role};
+use crate::access::{Access, DeletedRole, ManagedPolicy, Role, SignIn};
 use crate::archives::{Archive, Archives, Discarded};
 use crate::buses::{Bus, Router, Rule};
 use crate::catalog::{Catalog, Kind};
@@ -38,6 +38,7 @@ fn kinds() -> Vec<Kind> {
         Kind::of::<Role>(),
         Kind::of::<DeletedRole>(),
         Kind::of::<ManagedPolicy>(),
+        Kind::of::<SignIn>(),
         Kind::of::<Function>(),
         Kind::of::<Queue>(),
         Kind::of::<DeletedQueue>(),

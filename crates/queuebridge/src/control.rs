@@ -1,9 +1,13 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
+mod admission;
 pub mod encrypted;
+mod map;
 pub mod messages;
 pub mod operator;
 pub mod redrive;
+mod sandbox;
+mod session;
 pub mod status;
 pub mod trace;
 pub mod undelivered;
@@ -40,6 +44,8 @@ type Answer<T> = Result<Json<T>, (StatusCode, String)>;
 #[derive(Clone, Copy)]
 enum Needs {
     Administrator,
+    /// The handler tells and does only what the caller's rights to each resource allow.
+    Nothing,
     /// The caller's policies must allow the action on `arn:aws:queuebridge::ACCOUNT:` and this name. The handler keeps
     /// to the caller's account.
     Policy(&'static str),
@@ -54,12 +60,18 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
         ("/encrypted/decrypt", "queuebridge:DecryptEvent", Needs::Administrator, post(encrypted::decrypt)),
         ("/encrypted/redrive", "queuebridge:RedriveEncrypted", Needs::Administrator, post(encrypted::redrive)),
+        ("/map", "queuebridge:GetMap", Needs::Nothing, post(map::get)),
         ("/messages/delete", "queuebridge:DeleteMessages", queues, post(messages::delete)),
         ("/operations", "queuebridge:ListOperations", Needs::Policy("operations"), post(list_operations)),
         ("/peek", "queuebridge:PeekMessages", queues, post(messages::peek)),
+        ("/queues/admit", "sqs:SetQueueAttributes", Needs::Nothing, post(admission::admit)),
         ("/redrive/cancel", "queuebridge:Redrive", queues, post(redrive::cancel)),
         ("/redrive/list", "queuebridge:Redrive", queues, post(redrive::list)),
         ("/redrive/start", "queuebridge:Redrive", queues, post(redrive::start)),
+        ("/sandbox", "queuebridge:UseSandbox", Needs::Nothing, post(sandbox::run)),
+        ("/session/describe", "queuebridge:DescribeSession", Needs::Nothing, post(session::describe)),
+        ("/session/end", "queuebridge:SignOut", Needs::Nothing, post(session::end)),
+        ("/session/start", "queuebridge:SignIn", Needs::Nothing, post(session::start)),
         ("/status", "queuebridge:GetStatus", Needs::Policy("status"), post(status::status)),
         ("/tail", "queuebridge:TailBus", Needs::Policy("tail"), post(trace::tail)),
         ("/trace", "queuebridge:Trace", Needs::Policy("trace"), post(trace::trace)),
@@ -85,6 +97,7 @@ async fn authorize(
     let demand = Demand { identity: &identity, context: transport.context(), action };
     let permit = match needs {
         Needs::Administrator => demand.administrator(),
+        Needs::Nothing => demand.anyone(),
         Needs::Policy(name) => {
             demand.private(Resource::new(&format!("arn:aws:queuebridge::{}:{name}", identity.account())))
         }

@@ -60,6 +60,9 @@ pub fn lint() -> Result<()> {
     for file in files.lines().filter(is_source) {
         run(tool(&tools, "mypy").arg(file))?;
     }
+    let node_tools = node::modules()?.join(".bin");
+    run(tool(&node_tools, "biome").args(["ci", "--error-on-warnings"]))?;
+    run(&mut tool(&node_tools, "tsc"))?;
     run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "--deny", "warnings"])?)
 }
 

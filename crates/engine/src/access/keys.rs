@@ -129,6 +129,11 @@ impl Access {
         self.keys.read().0.get(id).cloned()
     }
 
+    /// The key that `caller` is, or has signed in with.
+    pub(super) fn key_id_of(&self, caller: &Identity) -> Option<String> {
+        self.keys.read().0.iter().find(|(_, key)| key.identity.arn() == caller.arn()).map(|(id, _)| id.clone())
+    }
+
     /// Never zero. A verdict reached after reading it holds for as long as it stays the same.
     pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
@@ -162,7 +167,7 @@ impl Engine {
         }
         match (access_key_id, session_token) {
             (None, _) => Err(Unidentified::Missing),
-            (Some(id), None) => self.access.key(id).ok_or(Unidentified::UnknownKey),
+            (Some(id), None) => self.access.key(id).map_or_else(|| self.resume_sign_in(id), Ok),
             (Some(id), Some(token)) => {
                 self.resume_session(self.open_session(id, token).ok_or(Unidentified::InvalidToken)?)
             }

@@ -10,6 +10,7 @@ mod keys;
 mod managed;
 mod role;
 mod session;
+mod sign_in;
 
 pub use self::evaluate::{Context, Denied, Reason, Resource, ResourcePolicy};
 pub use self::grant::{Author, CannotAssume, Grant};
@@ -20,6 +21,7 @@ pub use self::managed::{ManagedPolicy, PolicyVersion};
 pub use self::role::{DeletedRole, Role, unique_id};
 pub(crate) use self::session::FunctionRole;
 pub use self::session::{NoSession, SESSION_SECONDS_DEFAULT, SessionCredentials};
+pub use self::sign_in::SignIn;
 
 /// The administrator's account, and that of a caller who names none.
 pub const DEFAULT_ACCOUNT: &str = "000000000000";

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use self::budget::Budget;
 pub use self::mapping::Mapping;
 pub use self::pipe::{Change, DesiredState, Pipe};
+pub use self::record::POLLER_FIELDS;
 pub(crate) use self::record::{MessageFilter, as_received};
 use self::runners::Runners;
 pub(crate) use self::status::Troubles;

@@ -22,7 +22,7 @@ use crate::targets::Entry;
 pub(super) const METADATA_FIELDS: [&str; 6] =
     ["messageId", "receiptHandle", "attributes", "messageAttributes", "md5OfMessageAttributes", "md5OfBody"];
 /// The fields that AWS's poller adds, which filters do not see.
-pub(super) const POLLER_FIELDS: [&str; 3] = ["eventSource", "eventSourceARN", "awsRegion"];
+pub const POLLER_FIELDS: [&str; 3] = ["eventSource", "eventSourceARN", "awsRegion"];
 
 static NULL: LazyLock<Document> = LazyLock::new(|| Document::parse("null").expect("null is JSON"));
 

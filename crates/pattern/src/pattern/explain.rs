@@ -10,7 +10,7 @@ use crate::document::{Kind, Value};
 const MAX_FOUND_BYTES: usize = 512;
 
 /// One field that keeps an event from matching.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Mismatch {
     /// The names from the root to the field, joined by dots.
     pub field: String,

@@ -22,6 +22,7 @@ use engine::access::{Context, Identity};
 use http::request::Parts;
 use wire::{Arn, Call, Error, Operation, Service};
 
+pub use self::sqs::edit_statements;
 use crate::auth::{Demand, Permit, Visitor};
 use crate::server::{Server, Transport};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use pattern::{Document, Mismatch, Pattern};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::terminal::inert;
 
@@ -27,10 +27,6 @@ fn read(path: &Path) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn to_json(Mismatch { field, expected, found, in_other_element }: &Mismatch) -> Value {
-    json!({ "field": field, "expected": expected, "found": found, "in_other_element": in_other_element })
-}
-
 impl Explain {
     pub fn run(self) -> anyhow::Result<()> {
         let (pattern, event) = (read(&self.pattern)?, read(&self.event)?);
@@ -38,8 +34,7 @@ impl Explain {
         let event = Document::parse(&event).with_context(|| self.event.display().to_string())?;
         let mismatches = pattern.explain(event.root());
         let lines = if self.json {
-            let all: Vec<_> = mismatches.iter().map(to_json).collect();
-            vec![json!({ "matches": all.is_empty(), "mismatches": all }).to_string()]
+            vec![json!({ "matches": mismatches.is_empty(), "mismatches": mismatches }).to_string()]
         } else if mismatches.is_empty() {
             vec!["The event matches.".to_owned()]
         } else {

@@ -19,19 +19,19 @@ use super::connection::Session;
 use super::patience::Awaited;
 use super::{Server, body, metrics};
 use crate::auth::Visitor;
-use crate::{api, control};
+use crate::{api, console, control};
 
 type Response = http::Response<Either<Full<Bytes>, axum::body::Body>>;
 
-/// The one route that is open to anyone.
 const HEALTH: &str = "/health";
 /// Only paths that start with one of these reach [`own`]. The AWS APIs do without a router.
-const OWN_PREFIXES: [&str; 3] = [HEALTH, metrics::PATH, control::PREFIX];
+const OWN_PREFIXES: [&str; 4] = [HEALTH, metrics::PATH, console::PREFIX, control::PREFIX];
 
 pub fn own(server: Arc<Server>) -> Router {
     Router::new()
         .route(HEALTH, get(health))
         .route(metrics::PATH, get(metrics::serve))
+        .merge(console::routes())
         .nest(control::PREFIX, control::routes())
         .fallback((StatusCode::NOT_FOUND, "the server has no such route"))
         // The body has been read by now, within the server's limits.
@@ -73,7 +73,7 @@ pub fn respond(
     }
 }
 
-/// Reads a request and authenticates its sender. Only the health check, and a scrape with a token, have none.
+/// Reads a request and authenticates its sender. Only one that [`is_open`], and a scrape with a token, have none.
 async fn admit<'a>(
     session: &Session,
     parts: &'a Parts,
@@ -81,12 +81,11 @@ async fn admit<'a>(
     share: &mut Share<'_>,
 ) -> Result<(Option<Visitor<'a>>, Bytes), Response> {
     let (Server { engine, gate, .. }, limits) = (&*session.front.server, session.limits());
-    if !engine.is_current() && parts.uri.path() != HEALTH {
+    if !engine.is_current() && !is_open(parts) {
         return Err(refuse(session, parts, &engine::Unavailable.into()));
     }
     let has_token = parts.uri.path() == metrics::PATH && metrics::bearer(&parts.headers).is_some();
-    let claim =
-        (parts.uri.path() != HEALTH && !has_token).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
+    let claim = (!is_open(parts) && !has_token).then(|| gate.screen(engine, parts, !is_own(parts))).transpose();
     let claim = claim.map_err(|error| refuse(session, parts, &error))?;
     let bytes_max = if api::is_upload(parts) { limits.upload_bytes } else { limits.request_bytes };
     let body = body::read(incoming, bytes_max.get(), share).await.map_err(|error| refuse(session, parts, &error))?;
@@ -110,6 +109,11 @@ async fn answer_own(
         None => {}
     }
     Ok(session.front.own_routes.clone().call(request).await?.map(Either::Right))
+}
+
+/// Whether anyone may ask for it.
+fn is_open(parts: &Parts) -> bool {
+    parts.uri.path() == HEALTH || parts.uri.path().starts_with(console::PREFIX)
 }
 
 fn is_own(parts: &Parts) -> bool {

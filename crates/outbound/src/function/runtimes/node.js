@@ -1,6 +1,6 @@
 // Serves a `file.export` handler through the Lambda Runtime API, with Node's own modules alone.
 // It runs under `node -e`, so the block keeps these names out of the handler's global scope.
-"use strict";
+
 {
   const fs = require("node:fs");
   const { Agent, request } = require("node:http");

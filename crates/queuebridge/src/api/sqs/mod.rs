@@ -17,6 +17,7 @@ use std::time::Duration;
 use engine::queues::invalid_value;
 use wire::Error;
 
+pub use self::permissions::edit_statements;
 use super::{operations, resources};
 
 operations! {

@@ -76,7 +76,7 @@ pub async fn remove(
 }
 
 /// A policy that is left without statements is removed.
-fn edit_statements(queue: &Queue, edit: impl FnOnce(&mut Vec<Value>) -> Result<(), Error>) -> Result<Queue, Error> {
+pub fn edit_statements(queue: &Queue, edit: impl FnOnce(&mut Vec<Value>) -> Result<(), Error>) -> Result<Queue, Error> {
     let mut document = match &queue.attributes.policy {
         Some(policy) => serde_json::from_str(policy.text()).expect("a policy is a JSON object"),
         None => json!({ "Version": "2008-10-17", "Id": format!("{}/SQSDefaultPolicy", queue.arn) }),

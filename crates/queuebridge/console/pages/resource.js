@@ -1,0 +1,109 @@
+// The page of one resource. Its kind supplies the actions, settings, charts and further tabs.
+
+import { KINDS } from "../kinds/index.js";
+import { withLineage } from "../map/selection.js";
+import { graphView } from "../map/view.js";
+import { parseArn } from "../model/arn.js";
+import { watch, world } from "../model/world.js";
+import { charts } from "../panels/charts.js";
+import { href, resourceHref } from "../router.js";
+import { fill, h, update } from "../ui/dom.js";
+import { figuresOf, shown } from "../ui/figures.js";
+import { displayName, healthBadge, KIND_LABELS, kindIcon, resourceLink } from "../ui/resources.js";
+import { copyable, emptyState, loading, notice, pageHeader } from "../ui/widgets.js";
+
+/** @import { Ref } from "../model/arn.js" */
+
+const NEIGHBOURS_MAX = 16;
+const NEIGHBOUR_STEPS = 2;
+
+/** @param {Ref} ref @param {AbortSignal} signal */
+function tiles(ref, signal) {
+  const element = h("dl", { class: "tiles" });
+  watch(() => {
+    const resource = world.resources.get(ref.arn);
+    update(
+      element,
+      resource &&
+        figuresOf(ref.kind).map((figure) =>
+          h("div", {}, h("dt", {}, figure.title), h("dd", {}, shown(figure, resource))),
+        ),
+    );
+  }, signal);
+  return element;
+}
+
+/** @param {Ref} ref @param {AbortSignal} signal */
+function neighbourhood({ arn }, signal) {
+  const graph = graphView(signal, arn);
+  const element = h("div", { class: "card neighbours" }, graph.element);
+  watch(() => {
+    const resource = world.nodes.get(arn);
+    const { arns } = withLineage(resource ? [resource] : [], NEIGHBOURS_MAX, NEIGHBOUR_STEPS);
+    element.hidden = arns.length < 2;
+    graph.show(arns);
+  }, signal);
+  return element;
+}
+
+/** @param {Ref} ref */
+function missing({ arn, name }) {
+  const users = world.edges.flatMap(({ from, to }) => (to === arn ? [from] : from === arn ? [to] : []));
+  return h(
+    "div",
+    { class: "card" },
+    emptyState(
+      "alert",
+      `${name} does not exist`,
+      "Create it, or change what still names it:",
+      h("div", { class: "actions" }, [...new Set(users)].map(resourceLink)),
+    ),
+  );
+}
+
+/** @type {import("../router.js").Page} */
+export const resourcePage = {
+  path: "resource",
+  title: "Resource",
+  icon: "external",
+  render(view) {
+    const [ref, { signal, query }] = [parseArn(view.subject), view];
+    const kind = KINDS.find(({ name }) => name === ref.kind);
+    if (!kind) return emptyState("search", "The console has no page for this", ref.arn);
+
+    const [state, problem, actions] = [h("span"), h("div"), h("div", { class: "actions" })];
+    watch(() => {
+      const resource = world.nodes.get(ref.arn);
+      update(state, resource && healthBadge(resource));
+      update(problem, resource?.problem && notice("bad", resource.problem));
+    }, signal);
+    const header = [
+      h("a", { class: "crumb", href: href(kind.name) }, KIND_LABELS[kind.name].many),
+      pageHeader([kindIcon(ref), h("span", {}, displayName(ref)), state], copyable(ref.arn, "ARN"), actions),
+      problem,
+    ];
+    if (world.nodes.get(ref.arn)?.existence === "missing") return [header, missing(ref)];
+
+    const settings = loading(async () => {
+      const described = await kind.describe(ref);
+      fill(actions, described.actions);
+      return described.settings;
+    });
+    const overview = () => [
+      tiles(ref, signal),
+      neighbourhood(ref, signal),
+      kind.charts && charts(kind.charts(ref), signal),
+      settings,
+    ];
+    const tabs = [{ id: "overview", title: "Overview", render: overview }, ...(kind.tabs?.(ref) ?? [])];
+    const open = tabs.find(({ id }) => id === query.get("tab")) ?? tabs[0];
+    const links = tabs.map(({ id, title }) =>
+      h("a", { href: resourceHref(ref.arn, id), "aria-current": id === open.id && "page" }, title),
+    );
+    return [
+      header,
+      tabs.length > 1 && h("nav", { class: "tabs", "aria-label": "Views" }, links),
+      h("div", { class: "stack" }, open.render(view)),
+    ];
+  },
+};
