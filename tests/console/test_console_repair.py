@@ -56,10 +56,11 @@ def test_a_missing_policy_is_mended_where_its_dead_letters_are_shown(console, se
     expect(console.page.get_by_text("The policy of target now lets orders send to it")).to_be_visible()
     console.press("Redrive 1")
     console.expect_text("Redrove 1 message.")
+    console.expect_text("No dead letters")
     console.main.get_by_role("link", name="target", exact=True).click()
     console.expect_heading("target")
     console.main.get_by_role("link", name="Messages").click()
-    console.expect_text('{"order": 7}')
+    console.expect_text('{"order":7}')
     assert depth(server.sqs, target) == 1
 
 

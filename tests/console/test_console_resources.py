@@ -41,12 +41,9 @@ def test_a_queue_is_created_edited_sent_to_purged_and_deleted(console, server):
     attributes = sqs.get_queue_attributes(QueueUrl="q.fifo", AttributeNames=["All"])["Attributes"]
     assert (attributes["VisibilityTimeout"], "RedrivePolicy" in attributes) == ("90", False)
 
-    for body in ("grüß", "gone"):
-        console.submit(
-            "Send message",
-            {"Body": body, "Message group": body[0], "Deduplication id": str(len(body) + body.count("o"))},
-        )
-        expect(console.main.locator(".tiles dd").first).to_have_text("2" if body == "gone" else "1")
+    for count, body in enumerate(("grüß", "gone"), 1):
+        console.submit("Send message", {"Body": body, "Message group": "g", "Deduplication id": str(count)})
+        console.expect_text(f"Waiting{count}")
     console.main.get_by_role("link", name="Messages").click()
     console.main.get_by_text("gone").click()
     console.submit("Delete this message")

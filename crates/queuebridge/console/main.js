@@ -1,6 +1,6 @@
 // Starts the console: the sign-in page if the server wants a key, and then the shell.
 
-import { client, learnServerTime } from "./api/client.js";
+import { learnServerTime } from "./api/client.js";
 import { identify } from "./api/session.js";
 import { preferences } from "./model/preferences.js";
 import { applyTheme } from "./shell/navigation.js";
@@ -13,11 +13,7 @@ async function start() {
   const hadSession = !!preferences.session;
   await learnServerTime();
   const caller = await identify();
-  if (caller) {
-    // Loading the page anew drops all that the ended session has seen.
-    client.addEventListener("unidentified", () => location.reload(), { once: true });
-    return openShell(caller);
-  }
+  if (caller) return openShell(caller);
   document.title = "Sign in · queuebridge";
   fill(document.body, signInPage(hadSession, start));
   document.querySelector("input")?.focus();

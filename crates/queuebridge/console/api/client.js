@@ -8,9 +8,6 @@ import { sign } from "./sigv4.js";
 /** The errors that mean that the server does not know who is calling. */
 const UNIDENTIFIED = /^(UnrecognizedClient|InvalidClientTokenId|ExpiredToken|InvalidSignature|SignatureDoesNotMatch)/;
 
-/** Hears "unidentified" when the session has ended. */
-export const client = new EventTarget();
-
 /** How far the server's real time is ahead of the browser's, in milliseconds. A signature must be made by it. */
 let skew = 0;
 
@@ -42,10 +39,8 @@ export async function send(request, key) {
   const response = await fetch(url, { method, headers, body, cache: "no-store", redirect: "error" }).catch(() => {
     throw new ApiError("Unreachable", "The server does not answer.");
   });
-  if (response.ok) return response;
-  const error = await refusal(response);
-  if (error.isUnidentified && !key) client.dispatchEvent(new Event("unidentified"));
-  throw error;
+  if (!response.ok) throw await refusal(response);
+  return response;
 }
 
 export async function learnServerTime() {

@@ -31,7 +31,9 @@ export const TARGET_KINDS = ["queue", "function", "bus", "destination"];
 /** @param {string} message @param {string} [address] Where to go, if not to the same page. */
 export async function announce(message, address) {
   toast(message);
-  await refresh();
+  const refreshed = refresh();
+  // Another page must know of the change when it is drawn. This one follows it as it comes.
+  if (address) await refreshed;
   go(address);
 }
 

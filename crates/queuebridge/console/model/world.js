@@ -70,12 +70,15 @@ function takeMap(map) {
     world.resources.set(arn, { ...parseArn(arn), existence: "present", isOff: is_off, note: note ?? undefined });
   }
   world.nodes = new Map(world.resources);
-  world.edges = [
-    ...new Map(map.edges.map((/** @type {Edge} */ edge) => [`${edge.from} ${edge.to} ${edge.role}`, edge])).values(),
-  ];
+  // A destination can be named without the id at the end of its ARN.
+  const destinations = [...world.resources.values()].filter(({ kind }) => kind === "destination");
+  const fullArns = new Map(destinations.map(({ arn }) => [arn.replace(/\/[^/]*$/, ""), arn]));
+  const edges = /** @type {Edge[]} */ (map.edges).map((edge) => ({ ...edge, to: fullArns.get(edge.to) ?? edge.to }));
+  world.edges = [...new Map(edges.map((edge) => [JSON.stringify(edge), edge])).values()];
   for (const { from, to, role } of world.edges) {
     for (const ref of [from, to].filter((arn) => !world.nodes.has(arn)).map(parseArn)) {
-      const wouldBeListed = ref.kind && isHere(ref) && ![...unlisted, ...truncated].includes(ref.kind);
+      const wouldBeListed =
+        ref.kind && isHere(ref) && !map.remote.includes(ref.arn) && ![...unlisted, ...truncated].includes(ref.kind);
       world.nodes.set(ref.arn, { ...ref, existence: wouldBeListed ? "missing" : "unknown" });
     }
     if (role === "dead_letter") note(to, { takesDeadLetters: true });

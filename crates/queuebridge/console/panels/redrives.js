@@ -49,7 +49,7 @@ export function redrives({ arn: queue }, signal, onEnd) {
   const [progress, tally, result] = [
     h("progress", { "aria-label": "Redrive" }),
     h("span"),
-    h("div", { role: "status" }),
+    h("div", { role: "status", tabindex: -1 }),
   ];
   const cancel = button("Cancel", async () => show(await control("/redrive/cancel", { queue, id })));
   const running = h(
@@ -68,7 +68,10 @@ export function redrives({ arn: queue }, signal, onEnd) {
     Object.assign(progress, { max: Math.max(1, job.total), value: job.scanned });
     update(tally, `${count(job.scanned)} of ${count(job.total)}`);
     update(result, !id && outcome(job));
-    if (!id) await Promise.all([onEnd(), refresh()]);
+    if (id) return;
+    await Promise.all([onEnd(), refresh()]);
+    // The button that started it has gone with its messages.
+    if (document.activeElement === document.body) result.focus();
   };
   /** @param {(job: Job) => boolean} isWanted */
   const follow = async (isWanted) => {

@@ -1,5 +1,6 @@
 // The frame around the pages. It draws the page that the address names.
 
+import { ApiError } from "../api/client.js";
 import { isHere, parseArn } from "../model/arn.js";
 import { keepFresh, refresh, watch, world } from "../model/world.js";
 import { PAGES } from "../pages/index.js";
@@ -48,6 +49,8 @@ export async function openShell(caller) {
       !!world.error && notice("bad", `${messageOf(world.error)} What you see may be out of date. Trying again…`),
     ),
   );
+  // Loading the page anew drops all that an ended session has seen.
+  watch(() => world.error instanceof ApiError && world.error.isUnidentified && location.reload());
   const skip = h("button", { class: "button skip", onclick: () => main.focus() }, "Skip to the page");
   fill(
     document.body,

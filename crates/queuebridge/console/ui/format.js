@@ -58,9 +58,9 @@ export function parseJson(text) {
 export function* layOutJson(json) {
   let depth = 0;
   const newLine = () => `\n${"  ".repeat(Math.min(depth, INDENT_LEVELS_MAX))}`;
-  const shortList = /\[\s*(?:"[^"\\]{0,60}"|[\w.+-]{0,30})\s*\]/;
-  const tokens = new RegExp(`${/"[^"\\]*(?:\\.[^"\\]*)*"/.source}|${shortList.source}|\\{\\s*\\}|[\\w.+-]+|\\S`, "g");
-  for (const [token] of json.matchAll(tokens)) {
+  const shortList = /\[(?:"[^"\\]{0,60}"|[\w.+-]{0,30})\]/;
+  const tokens = new RegExp(`${/"[^"\\]*(?:\\.[^"\\]*)*"/.source}|${shortList.source}|\\{\\}|[\\w.+-]+|\\S`, "g");
+  for (const [token] of minified(json).matchAll(tokens)) {
     if (token === "{" || token === "[") {
       depth++;
       yield token + newLine();
@@ -68,7 +68,7 @@ export function* layOutJson(json) {
       depth--;
       yield newLine() + token;
     } else if (token.startsWith("[")) {
-      yield* ["[", token.slice(1, -1).trim(), "]"];
+      yield* ["[", token.slice(1, -1), "]"];
     } else {
       yield token === "," ? token + newLine() : token === ":" ? ": " : token;
     }
