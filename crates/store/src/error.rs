@@ -1,6 +1,6 @@
 //! What can go wrong with a store. Each message is one whole line for the operator, and never holds a password.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// The location cannot work as it is written.
     #[error("cannot use {place} as the store: {reason}")]

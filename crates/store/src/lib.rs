@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use embedded::{Finding, inspect};
 pub use error::StoreError;
 pub use location::Location;
 pub use postgres::{Census, LEASE, Member, NodeId, Roster};
@@ -25,19 +26,38 @@ pub type Key = Vec<u8>;
 /// A key with its new value, or `None` to delete it.
 pub type Write = (Key, Option<Bytes>);
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub space: u16,
+    pub key: Key,
+    pub value: Bytes,
+}
+
+/// Records in the order of space and key. Stop at the first error.
+pub type Snapshot = Box<dyn Iterator<Item = Result<Record, StoreError>> + Send>;
+
 /// A set of independent key spaces.
 pub trait Store: Send + Sync {
     /// Becomes the only writer of a space under a new epoch. Once this returns, no commit of an earlier owner can land.
     /// Fails with [`StoreError::InUse`] while another node on the roster owns it.
     fn acquire(&self, space: u16) -> Result<Arc<dyn Space>, StoreError>;
 
-    /// What the store takes on this machine's disk, if that is where it is.
-    fn disk_bytes(&self) -> Option<u64> {
+    /// For a store that several nodes can share.
+    fn roster(&self) -> Option<Roster> {
         None
     }
 
-    /// For a store that several nodes can share.
-    fn roster(&self) -> Option<Roster> {
+    /// Every record of every space as it is now, while commits go on. The store keeps what they replace until the
+    /// snapshot is dropped, so read it promptly.
+    fn snapshot(&self) -> Result<Snapshot, StoreError>;
+
+    /// While this holds, refuse new work: the room that is left is for commits that lead to deletions. It is cheap.
+    fn is_nearly_full(&self) -> bool {
+        false
+    }
+
+    /// What the store takes on this machine's disk, if that is where it is.
+    fn disk_bytes(&self) -> Option<u64> {
         None
     }
 }
@@ -90,22 +110,4 @@ fn check_format(place: &str, found: u32, supported: u32) -> Result<(), StoreErro
         return Err(StoreError::NewerFormat { place: place.to_owned(), found, supported });
     }
     Ok(())
-}
-
-/// Takes records up to and including the one whose value reaches `max_bytes`.
-fn take_bytes<E>(
-    records: impl Iterator<Item = Result<(Key, Bytes), E>>,
-    max_bytes: usize,
-) -> Result<Vec<(Key, Bytes)>, E> {
-    let mut taken = Vec::new();
-    let mut bytes = 0;
-    for record in records {
-        let (key, value) = record?;
-        bytes += value.len();
-        taken.push((key, value));
-        if bytes >= max_bytes {
-            break;
-        }
-    }
-    Ok(taken)
 }

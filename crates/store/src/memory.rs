@@ -1,17 +1,17 @@
 //! The back end that keeps everything in memory, and loses it with the process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
-use crate::{CommitError, Key, Space, Store, StoreError, Write, take_bytes};
+use crate::{CommitError, Key, Record, Snapshot, Space, Store, StoreError, Write};
 
 #[derive(Default)]
 pub struct MemoryStore {
-    spaces: Mutex<HashMap<u16, Arc<RwLock<Contents>>>>,
+    spaces: Mutex<BTreeMap<u16, Arc<RwLock<Contents>>>>,
 }
 
 #[derive(Default)]
@@ -37,6 +37,15 @@ impl Store for MemoryStore {
             contents.epoch
         };
         Ok(Arc::new(MemorySpace { contents, epoch }))
+    }
+
+    fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        let spaces = self.spaces.lock();
+        let frozen: Vec<_> = spaces.iter().map(|(space, contents)| (*space, contents.read())).collect();
+        let records = frozen.iter().flat_map(|(space, contents)| {
+            contents.records.iter().map(|(key, value)| Record { space: *space, key: key.clone(), value: value.clone() })
+        });
+        Ok(Box::new(records.collect::<Vec<_>>().into_iter().map(Ok)))
     }
 }
 
@@ -74,4 +83,22 @@ impl Space for MemorySpace {
     fn scan_keys(&self, range: Range<&[u8]>, max_records: usize) -> Result<Vec<Key>, StoreError> {
         Ok(self.contents.read().range(range).take(max_records).map(|(key, _)| key.clone()).collect())
     }
+}
+
+/// Takes records up to and including the one whose value reaches `max_bytes`.
+fn take_bytes<E>(
+    records: impl Iterator<Item = Result<(Key, Bytes), E>>,
+    max_bytes: usize,
+) -> Result<Vec<(Key, Bytes)>, E> {
+    let mut taken = Vec::new();
+    let mut bytes = 0;
+    for record in records {
+        let (key, value) = record?;
+        bytes += value.len();
+        taken.push((key, value));
+        if bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(taken)
 }

@@ -1,30 +1,27 @@
-//! The data folder and the two files that we keep beside fjall's: the format version and the commit mark.
-//!
-//! The mark is the number of the last acknowledged commit. It is written after the commit's sync and synced later, so
-//! it costs a commit no second sync, is never ahead of the journal, and lags only after a power cut.
+//! The data folder on a real file system, private to its user and held by one process at a time.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::{StoreError, check_format};
+use rustix::fs::FallocateFlags;
+use rustix::io::retry_on_intr;
 
-const FORMAT_FILE: &str = "format";
-const MARK_FILE: &str = "commit-mark";
-const RECORDS_FOLDER: &str = "records";
-/// The extension of a file that is, or stands for, something not yet complete.
-const UNFINISHED: &str = "queuebridge-new";
+use super::disk::{Disk, DiskFile, Volume};
+use super::mark;
+use crate::StoreError;
 
-/// A data folder that this process holds until the value is dropped.
 pub struct Folder {
     path: PathBuf,
-    /// Also carries the lock, which the system releases however the process ends.
-    mark: File,
+    handle: File,
+    /// The system releases the lock however the process ends.
+    _lock: File,
 }
 
 impl Folder {
-    pub fn claim(path: &Path, format_version: u32) -> Result<Self, StoreError> {
+    pub fn claim(path: &Path) -> Result<Self, StoreError> {
         let place = path.display().to_string();
         if path.exists() && !path.is_dir() {
             return Err(StoreError::Unusable { place, reason: "it is a file, not a folder".into() });
@@ -32,113 +29,92 @@ impl Folder {
         let unwritable =
             |error| StoreError::Unusable { place: place.clone(), reason: format!("cannot write there: {error}") };
         create_private_folder(path).map_err(unwritable)?;
-        let mark = private_file().read(true).open(path.join(MARK_FILE)).map_err(unwritable)?;
-        match mark.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(StoreError::InUse { place }),
-            Err(TryLockError::Error(error)) => return Err(unwritable(error)),
+        let lock = private_file().create(true).open(path.join(mark::FILE)).map_err(unwritable)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), handle: File::open(path).map_err(unwritable)?, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::InUse { place }),
+            Err(TryLockError::Error(error)) => Err(unwritable(error)),
         }
-        let folder = Self { path: path.into(), mark };
-        let found = folder.read_format()?;
-        check_format(&place, found.unwrap_or(format_version), format_version)?;
-        if found != Some(format_version) {
-            folder.write_format(format_version).map_err(unwritable)?;
-        }
-        Ok(folder)
-    }
-
-    fn read_format(&self) -> Result<Option<u32>, StoreError> {
-        match fs::read(self.path.join(FORMAT_FILE)) {
-            Ok(bytes) => match String::from_utf8_lossy(&bytes).trim().parse() {
-                Ok(version) => Ok(Some(version)),
-                Err(_) => Err(self.damaged(format!("the file `{FORMAT_FILE}` holds no version number"))),
-            },
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(self.unavailable(error)),
-            Err(_) if self.path.join(RECORDS_FOLDER).exists() => {
-                Err(self.damaged(format!("it has `{RECORDS_FOLDER}` but no file `{FORMAT_FILE}`")))
-            }
-            Err(_) => Ok(None),
-        }
-    }
-
-    fn write_format(&self, version: u32) -> io::Result<()> {
-        let path = self.path.join(FORMAT_FILE);
-        let mut file = private_file().truncate(true).open(path.with_extension(UNFINISHED))?;
-        writeln!(file, "{version}")?;
-        file.sync_all()?;
-        fs::rename(path.with_extension(UNFINISHED), path)?;
-        self.sync()
-    }
-
-    pub fn records(&self) -> PathBuf {
-        self.path.join(RECORDS_FOLDER)
-    }
-
-    /// fjall cannot open a database whose creation was interrupted, so a file stands beside it until that is done.
-    pub fn open_records<T>(&self, open: impl FnOnce(&Path) -> fjall::Result<T>) -> fjall::Result<T> {
-        let (path, sign) = (self.records(), self.records().with_extension(UNFINISHED));
-        let is_unused = self.mark.metadata()?.len() == 0;
-        if is_unused && sign.try_exists()? && path.try_exists()? {
-            fs::remove_dir_all(&path)?;
-        }
-        if !path.try_exists()? {
-            private_file().open(&sign)?;
-            self.sync()?;
-            create_private_folder(&path)?;
-        }
-        let records = open(&path)?;
-        if sign.try_exists()? {
-            fs::remove_file(&sign)?;
-            self.sync()?;
-        }
-        Ok(records)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        File::open(&self.path)?.sync_all()
-    }
-
-    /// `None` in a new folder, and after the operator removed the mark to accept a loss.
-    pub fn read_mark(&self) -> Result<Option<u64>, StoreError> {
-        let bytes = fs::read(self.path.join(MARK_FILE)).map_err(|error| self.unavailable(error))?;
-        match bytes.first_chunk().map(|number| u64::from_be_bytes(*number)) {
-            None if bytes.is_empty() => Ok(None),
-            Some(commit) if bytes == encode_mark(commit) => Ok(Some(commit)),
-            _ => Err(self.incomplete(&format!("the file `{MARK_FILE}` cannot be read"))),
-        }
-    }
-
-    pub fn write_mark(&self, commit: u64) -> io::Result<()> {
-        self.mark.write_all_at(&encode_mark(commit), 0)
-    }
-
-    pub fn sync_mark(&self) -> io::Result<()> {
-        self.mark.sync_data()
-    }
-
-    /// Damage that the operator may choose to accept.
-    pub fn incomplete(&self, problem: &str) -> StoreError {
-        let mark = self.path.join(MARK_FILE);
-        self.damaged(format!("{problem}. Restore a backup, or remove {} to start with what is left", mark.display()))
-    }
-
-    pub fn damaged(&self, reason: String) -> StoreError {
-        StoreError::Damaged { place: self.path.display().to_string(), reason }
-    }
-
-    pub fn unavailable(&self, reason: impl ToString) -> StoreError {
-        StoreError::Unavailable { place: self.path.display().to_string(), reason: reason.to_string() }
     }
 }
 
-/// The number and its complement, so that damage shows.
-fn encode_mark(commit: u64) -> [u8; 16] {
-    (u128::from(commit) << 64 | u128::from(!commit)).to_be_bytes()
+impl Disk for Folder {
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            match entry.metadata() {
+                Ok(metadata) => files.push((entry.file_name().to_string_lossy().into_owned(), metadata.len())),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(files)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(private_file().open(self.path.join(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(private_file().create(true).truncate(true).open(self.path.join(name))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+
+    fn volume(&self) -> io::Result<Volume> {
+        let volume = rustix::fs::fstatvfs(&self.handle)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
+        Ok(Volume { capacity_bytes: bytes(volume.f_blocks), available_bytes: bytes(volume.f_bavail) })
+    }
+}
+
+impl DiskFile for File {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>> {
+        let mut buffer = vec![0; bytes];
+        self.read_exact_at(&mut buffer, offset)?;
+        Ok(buffer)
+    }
+
+    fn write_parts(&self, mut offset: u64, mut parts: &mut [IoSlice]) -> io::Result<()> {
+        IoSlice::advance_slices(&mut parts, 0);
+        while !parts.is_empty() {
+            let written = retry_on_intr(|| rustix::io::pwritev(self, parts, offset))?;
+            if written == 0 {
+                return Err(ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut parts, written);
+        }
+        Ok(())
+    }
+
+    fn allocate(&self, bytes: u64) -> io::Result<()> {
+        Ok(retry_on_intr(|| rustix::fs::fallocate(self, FallocateFlags::empty(), 0, bytes))?)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
 }
 
 fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
-    options.write(true).create(true).mode(0o600);
+    options.read(true).write(true).mode(0o600);
     options
 }
 

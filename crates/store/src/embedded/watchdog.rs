@@ -1,9 +1,8 @@
-//! Ends the process when a commit never returns. fjall sleeps its caller for as long as flushes lag, even if they have
-//! stopped for good, and a restart is the only way out of that or of a hung disk.
+//! Ends the process when a commit never returns, because a restart is the only way out of a hung disk.
 //!
 //! It counts ticks, not time, so a suspended machine does not look like a stall.
 
-use super::upkeep::TICK;
+use super::ticker::TICK;
 
 const WARN_EVERY_TICKS: u32 = 10;
 const ABORT_AFTER_TICKS: u32 = 120;

@@ -5,6 +5,7 @@
 mod connection;
 mod pool;
 mod roster;
+mod snapshot;
 mod space;
 mod tls;
 
@@ -82,6 +83,10 @@ impl Store for PostgresStore {
 
     fn roster(&self) -> Option<Roster> {
         Some(Roster::new(self.0.clone()))
+    }
+
+    fn snapshot(&self) -> Result<crate::Snapshot, StoreError> {
+        snapshot::take(self.0.clone())
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 
-use queuebridge_store::{CommitError, KEY_BYTES_MAX, Location, Space, open};
+use queuebridge_store::{CommitError, KEY_BYTES_MAX, Location, Record, Space, open};
 
 use crate::{FORMAT, all_keys, assert_refused, delete, get, noise, put};
 
@@ -29,7 +29,7 @@ macro_rules! suite {
 suite! {
     all: agrees_with_a_sorted_map, scans_stop_at_either_limit, spaces_are_separate, keeps_extreme_sizes,
         a_fenced_commit_writes_nothing, no_commit_lands_after_a_takeover, reads_see_every_returned_commit,
-        may_be_dropped_inside_a_runtime;
+        may_be_dropped_inside_a_runtime, a_snapshot_is_of_one_instant;
     durable: survives_reopening, refuses_a_newer_format
 }
 
@@ -168,6 +168,21 @@ fn may_be_dropped_inside_a_runtime(location: &Location) {
         drop(space);
         assert_eq!(value.unwrap(), "value");
     });
+}
+
+fn a_snapshot_is_of_one_instant(location: &Location) {
+    let store = open(location, FORMAT).unwrap();
+    assert_eq!(store.snapshot().unwrap().count(), 0);
+    let spaces = [0, 1, 256].map(|number| (number, store.acquire(number).unwrap()));
+    let writes =
+        || (0..1500_u16).map(|n| put(n.to_be_bytes(), noise(n.into(), 20))).chain([put([0xff], noise(1, 9 << 20))]);
+    spaces.iter().for_each(|(_, space)| space.commit(writes().collect()).unwrap());
+    let snapshot = store.snapshot().unwrap();
+    for (_, space) in &spaces {
+        space.commit(vec![put([0, 1], "changed"), delete([0, 2]), put([0, 3, 0], "added")]).unwrap();
+    }
+    let of_space = |space| writes().map(move |(key, value)| Record { space, key, value: value.unwrap() });
+    assert!(snapshot.map(Result::unwrap).eq(spaces.iter().flat_map(|(number, _)| of_space(*number))));
 }
 
 fn survives_reopening(location: &Location) {

@@ -1,0 +1,219 @@
+//! A disk in memory that can fill up, stop at any operation, and lose whatever was not synced.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, IoSlice};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::embedded::disk::{Disk, DiskFile, Volume};
+use crate::embedded::mark;
+
+const SECTOR_BYTES: usize = 512;
+
+type Names = BTreeMap<String, usize>;
+
+#[derive(Clone, Default)]
+pub struct SimulatedDisk(Arc<Mutex<State>>);
+
+#[derive(Clone, Default)]
+pub struct State {
+    files: Vec<Content>,
+    names: Names,
+    synced_names: Names,
+    /// Each change of names since the last sync: the name that goes, and the one that comes.
+    renames: Vec<(Option<String>, Option<(String, usize)>)>,
+    /// Once this many changes have been made, every further one fails, as if the process had ended.
+    pub changes_left: Option<u32>,
+    pub capacity: Option<usize>,
+    pub fails_syncs: bool,
+    pub syncs: u64,
+    pub bytes_written: u64,
+}
+
+#[derive(Clone, Default)]
+struct Content {
+    current: Vec<u8>,
+    synced: Vec<u8>,
+}
+
+impl SimulatedDisk {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+
+    pub fn copy(&self) -> Self {
+        Self(Arc::new(self.state().clone().into()))
+    }
+
+    /// As claiming a real folder does, this makes sure of the file that carries the lock.
+    pub fn claim(&self) -> Arc<dyn Disk> {
+        if self.open(mark::FILE).is_err() {
+            self.state().add(mark::FILE);
+        }
+        Arc::new(self.clone())
+    }
+
+    pub fn content(&self, name: &str) -> Vec<u8> {
+        self.open(name).unwrap().read_from(0).unwrap()
+    }
+
+    pub fn replace(&self, name: &str, content: &[u8]) {
+        self.create(name).unwrap().write(0, content).unwrap();
+    }
+}
+
+impl State {
+    /// Keeps or undoes each unsynced change of a name, of a length and of a sector by itself.
+    pub fn cut_power(&mut self, rng: &mut Rng) {
+        let odds = [0.0, 0.5, 0.9][rng.usize(..3)];
+        for rename in std::mem::take(&mut self.renames).into_iter().filter(|_| rng.f32() < odds) {
+            rename_in(&mut self.synced_names, rename);
+        }
+        self.names = self.synced_names.clone();
+        for Content { current, synced } in &mut self.files {
+            synced.resize(if rng.f32() < odds { current.len() } else { synced.len() }, 0);
+            for (old, new) in synced.chunks_mut(SECTOR_BYTES).zip(current.chunks(SECTOR_BYTES)) {
+                let shared = old.len().min(new.len());
+                if rng.f32() < odds {
+                    old[..shared].copy_from_slice(&new[..shared]);
+                }
+            }
+            current.clone_from(synced);
+        }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.names.values().map(|file| self.files[*file].current.len()).sum()
+    }
+
+    fn available_bytes(&self) -> usize {
+        self.capacity.map_or(1 << 40, |capacity| capacity.saturating_sub(self.used_bytes()))
+    }
+
+    fn change(&mut self) -> io::Result<()> {
+        if let Some(left) = &mut self.changes_left {
+            *left = left.checked_sub(1).ok_or_else(|| io::Error::other("the process has ended"))?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.syncs += 1;
+        if self.fails_syncs { Err(io::Error::other("the sync failed")) } else { self.change() }
+    }
+
+    fn file(&self, name: &str) -> io::Result<usize> {
+        self.names.get(name).copied().ok_or_else(|| ErrorKind::NotFound.into())
+    }
+
+    fn add(&mut self, name: &str) -> usize {
+        self.files.push(Content::default());
+        self.rename(None, Some((name, self.files.len() - 1)));
+        self.files.len() - 1
+    }
+
+    fn rename(&mut self, from: Option<&str>, to: Option<(&str, usize)>) {
+        let rename = (from.map(String::from), to.map(|(name, file)| (name.into(), file)));
+        rename_in(&mut self.names, rename.clone());
+        self.renames.push(rename);
+    }
+}
+
+fn rename_in(names: &mut Names, (from, to): (Option<String>, Option<(String, usize)>)) {
+    // A file has one name, also if an earlier rename of it was undone.
+    names.retain(|name, file| Some(name) != from.as_ref() && to.as_ref().is_none_or(|(_, moved)| moved != file));
+    names.extend(to);
+}
+
+impl Disk for SimulatedDisk {
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        let state = self.state();
+        Ok(state.names.iter().map(|(name, file)| (name.clone(), state.files[*file].current.len() as u64)).collect())
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(SimulatedFile(self.clone(), self.state().file(name)?)))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        let mut state = self.state();
+        state.change()?;
+        let file = state.file(name).unwrap_or_else(|_| state.add(name));
+        state.files[file].current.clear();
+        Ok(Arc::new(SimulatedFile(self.clone(), file)))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut state = self.state();
+        let file = state.file(from)?;
+        state.change().map(|()| state.rename(Some(from), Some((to, file))))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let mut state = self.state();
+        state.file(name)?;
+        state.change().map(|()| state.rename(Some(name), None))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.state();
+        state.sync()?;
+        (state.synced_names, state.renames) = (state.names.clone(), Vec::new());
+        Ok(())
+    }
+
+    fn volume(&self) -> io::Result<Volume> {
+        let state = self.state();
+        Ok(Volume {
+            capacity_bytes: state.capacity.unwrap_or(0) as u64,
+            available_bytes: state.available_bytes() as u64,
+        })
+    }
+}
+
+struct SimulatedFile(SimulatedDisk, usize);
+
+impl DiskFile for SimulatedFile {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.state().files[self.1].current.len() as u64)
+    }
+
+    fn read(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>> {
+        let state = self.0.state();
+        let rest = state.files[self.1].current.get(offset as usize..).unwrap_or_default();
+        rest.get(..bytes).map(Vec::from).ok_or_else(|| ErrorKind::UnexpectedEof.into())
+    }
+
+    /// The last write before the process ends, and one that fills the disk, are cut short.
+    fn write_parts(&self, offset: u64, parts: &mut [IoSlice]) -> io::Result<()> {
+        let (bytes, offset) = (parts.iter().map(|part| &**part).collect::<Vec<_>>().concat(), offset as usize);
+        let mut state = self.0.state();
+        state.change()?;
+        state.bytes_written += bytes.len() as u64;
+        let room = (state.files[self.1].current.len() + state.available_bytes()).saturating_sub(offset);
+        let (written, error) = match state.changes_left {
+            Some(0) if bytes.len() > SECTOR_BYTES => (room.min(bytes.len() / 2), ErrorKind::Other),
+            _ => (room.min(bytes.len()), ErrorKind::StorageFull),
+        };
+        let content = &mut state.files[self.1].current;
+        if content.len() < offset + written {
+            content.append(&mut vec![0; offset + written - content.len()]);
+        }
+        content[offset..offset + written].copy_from_slice(&bytes[..written]);
+        if written < bytes.len() { Err(error.into()) } else { Ok(()) }
+    }
+
+    fn allocate(&self, bytes: u64) -> io::Result<()> {
+        self.write(0, &vec![0; bytes as usize])
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.0.state();
+        state.sync()?;
+        let Content { current, synced } = &mut state.files[self.1];
+        synced.clone_from(current);
+        Ok(())
+    }
+}
