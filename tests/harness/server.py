@@ -53,7 +53,8 @@ def refusal(*args: str | Path, listen: str = "127.0.0.1:0", store: str | Path = 
 
 class Server:
     """`config` is the text of a config file. `args` and `env` may be changed before a restart. `authority` is the
-    certificate that clients trust, for a server whose config turns TLS on."""
+    certificate that clients trust, for a server whose config turns TLS on. `launcher` is a command that becomes the
+    server, such as a tracer."""
 
     def __init__(
         self,
@@ -63,12 +64,14 @@ class Server:
         config: str | None = None,
         env: dict[str, str] | None = None,
         authority: Path | None = None,
+        launcher: list[str] | None = None,
     ) -> None:
         folder.mkdir()
         self.folder = folder
         self.store = store or str(folder / "data")
         self.args = list(args)
         self.env = dict(env or {})
+        self.launcher = launcher or []
         if config is not None:
             (folder / "config.toml").write_text(config)
             self.args += ["--config", str(folder / "config.toml")]
@@ -86,6 +89,7 @@ class Server:
 
     def spawn(self, port: int, *args: str) -> subprocess.Popen[bytes]:
         command = [BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--store", self.store, *self.args, *args]
+        command[:0] = self.launcher
         with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(
                 command, cwd=self.folder, env=os.environ | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log

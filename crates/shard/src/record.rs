@@ -109,6 +109,10 @@ pub(crate) fn task_key(lane: u64, key: TaskKey) -> Key {
     Kind::Task.named([lane, key.due.0 as u64 ^ SIGN, key.id].map(u64::to_be_bytes).as_flattened())
 }
 
+pub(crate) fn lane_of(task_key: &[u8]) -> Result<u64, Corrupt> {
+    number_of(task_key.get(..=size_of::<u64>()).unwrap_or_default())
+}
+
 pub(crate) fn task_key_of(key: &[u8]) -> Result<TaskKey, Corrupt> {
     let id = number_of(key)?;
     let due = number_of(&key[..key.len() - size_of::<u64>()])?;

@@ -23,9 +23,9 @@ pub(crate) struct LaneRecord {
     pub lane: Lane,
     /// A lane that empties gets a new id when it is next used, and so never reads over its old tombstones.
     pub id: u64,
-    size: LaneSize,
+    pub size: LaneSize,
     /// No task is below it.
-    floor: TaskKey,
+    pub floor: TaskKey,
 }
 
 pub(crate) struct Browse {

@@ -16,6 +16,7 @@ use crate::buses::{Bus, Event};
 use crate::delivery::set_aside;
 use crate::driver::{DueLane, Effects, Taken, Unavailable};
 use crate::engine::Engine;
+use crate::room::DISK_FULL_PAUSE;
 use crate::trace::remarks::{Hop, Stock};
 
 pub(crate) const LANE_KIND: &str = "replay";
@@ -73,6 +74,9 @@ async fn step(engine: &Engine, taken: Taken) -> Result<(), Unavailable> {
     }
     replay.state = match obstacle(engine, &replay) {
         Some(state) => state,
+        None if engine.check_room().is_err() => {
+            return taken.postpone(now + DISK_FULL_PAUSE, task(&replay, from), effects).commit().await.map(drop);
+        }
         None => play_page(engine, &mut replay, &mut from, &mut effects).await?,
     };
     replay.ended_at = (replay.state != State::Running).then_some(now);

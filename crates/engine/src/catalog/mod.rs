@@ -7,7 +7,7 @@ mod edit;
 mod follow;
 mod identity;
 mod kinds;
-mod stored;
+pub(crate) mod stored;
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
@@ -172,10 +172,6 @@ impl Catalog {
             let range = table.range::<str, _>((start, Bound::Unbounded));
             read(&mut range.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, definition)| definition))
         })
-    }
-
-    pub(crate) fn disk_bytes(&self) -> Option<u64> {
-        self.store.disk_bytes()
     }
 
     pub fn list<T: Definition>(&self, prefix: &str) -> Vec<Arc<T>> {

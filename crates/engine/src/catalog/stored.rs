@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use store::{Key, Space, StoreError};
 
+use super::Definition;
 use crate::engine::StartError;
 
 /// Shards take the spaces after it.
@@ -102,4 +103,15 @@ pub(super) fn image(space: &dyn Space) -> Result<Option<(Counters, Image)>, Star
         };
     }
     Ok(Some((after, image)))
+}
+
+/// The definitions of a kind that is never sealed, read without an engine.
+pub(crate) fn all<T: Definition>(space: &dyn Space) -> Result<Vec<T>, StartError> {
+    scan(space, Some(T::KIND))?.iter().map(|(key, value)| decode(key, value)).collect()
+}
+
+/// The write after which no id up to `last_id` is given out.
+pub(crate) fn skip_ids(space: &dyn Space, last_id: u64) -> Result<store::Write, StartError> {
+    let counters = counters(space)?;
+    Ok((COUNTERS_KEY.to_vec(), Some(encode(&Counters { last_id: last_id.max(counters.last_id), ..counters }))))
 }

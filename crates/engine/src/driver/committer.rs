@@ -271,7 +271,7 @@ impl State {
     }
 }
 
-fn answer(space: &dyn Space, read: &Read) -> Result<Records, StoreError> {
+pub(crate) fn answer(space: &dyn Space, read: &Read) -> Result<Records, StoreError> {
     Ok(match read {
         Read::Get(keys) => {
             let found = keys.iter().zip(space.get(keys)?);

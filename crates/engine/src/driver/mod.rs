@@ -22,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use wire::error::common::SERVICE_UNAVAILABLE;
 
 pub use self::claims::{Held, Settlement, Taken};
-pub(crate) use self::committer::{Committer, DueLane, Fault, Loaded};
+pub(crate) use self::committer::{Committer, DueLane, Fault, Loaded, answer};
 pub(crate) use self::exchange::{Claims, Holder, Miss, Pending};
 pub use self::turns::Turn;
 use self::turns::Turns;

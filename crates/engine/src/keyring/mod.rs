@@ -30,6 +30,7 @@ pub use self::key::Key;
 use self::key::Status;
 pub(crate) use self::key::{Sealed, is_sealed};
 pub use self::protection::Protection;
+pub(crate) use self::secrets::FILE_IN_DATA_FOLDER;
 use self::secrets::SecretsKey;
 pub(crate) use self::sharing::OwnKey;
 

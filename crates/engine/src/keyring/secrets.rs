@@ -17,7 +17,7 @@ use super::{Key, KeyError, Material, SECRETS_KEY_VARIABLE, Sealed};
 /// No configured key has a space in its id.
 pub(super) const ID: &str = "connection secrets";
 
-const FILE_IN_DATA_FOLDER: &str = "secrets.key";
+pub(crate) const FILE_IN_DATA_FOLDER: &str = "secrets.key";
 /// A database has no folder, so its key is in the server's working directory.
 const FILE_FOR_POSTGRES: &str = "queuebridge-secrets.key";
 

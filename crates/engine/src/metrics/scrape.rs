@@ -164,7 +164,7 @@ pub async fn scrape(engine: &Arc<Engine>) -> String {
     // With thousands of resources this takes too long for a thread that serves requests.
     let render = move || {
         page.single("healthy", "1 while requests are served.", engine.is_healthy().into());
-        if let Some(bytes) = engine.catalog.disk_bytes() {
+        if let Some(bytes) = engine.store.disk_bytes() {
             page.single("store_disk_bytes", "Bytes that the store takes on this machine's disk.", bytes);
         }
         engine.shards().iter().for_each(|shard| _ = page.add(Ok(shard.commit_seconds.clone())));

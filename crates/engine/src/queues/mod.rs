@@ -155,7 +155,7 @@ impl Definition for Queue {
 }
 
 impl Queue {
-    fn settings(&self) -> QueueSettings {
+    pub(crate) fn settings(&self) -> QueueSettings {
         let Attributes { fifo, delay_seconds, retention_seconds, .. } = self.attributes;
         QueueSettings { fifo, delay: seconds(delay_seconds), retention: seconds(retention_seconds) }
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod client;
 mod clock;
 mod demo;
@@ -35,6 +36,8 @@ pub enum Command {
     Peek(peek::Peek),
     /// Send dead letters back to their queue, or to the one target that missed them
     Redrive(redrive::Redrive),
+    /// Look for damage in a stopped server's data folder, and save what is left
+    Check(check::Check),
     /// Say whether a pattern matches an event, and if not, which field failed
     Explain(explain::Explain),
     /// Show the path of one event or message, each attempt, and where it is now
@@ -58,6 +61,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(serve) => serve.run().await,
+            Self::Check(check) => check.run(),
             Self::Clock(clock) => clock.run().await,
             Self::Completions { shell } => print_completions(shell),
             Self::Demo(demo) => demo.run().await,

@@ -13,6 +13,7 @@ mod groups;
 mod inspect;
 mod paging;
 mod receive;
+mod recount;
 mod settle;
 mod upkeep;
 
@@ -89,7 +90,7 @@ pub(crate) struct QueueRecord {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Delayed {
     pub queue: QueueId,
-    purges: u32,
+    pub purges: u32,
     message: NewMessage,
 }
 

@@ -1,6 +1,6 @@
 //! The store in a real folder, with its own threads. Crashes and damage are simulated in `src/embedded/tests`.
 
-use std::fs::{self};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;

@@ -15,6 +15,7 @@ use crate::driver::{Effects, Held};
 use crate::engine::Engine;
 use crate::keyring::Key;
 use crate::queues::{CONSUMER_ACTIONS, Queue};
+use crate::room::DISK_FULL_PAUSE;
 use crate::targets::{Actor, Deed, Kind};
 use crate::trace::Lineage;
 
@@ -141,7 +142,12 @@ impl Source {
     pub async fn receive(&self, engine: &Engine, ask: Ask, reached: impl FnOnce()) -> Result<Vec<Claimed>, Outage> {
         match self {
             Self::Local(arn) => local::receive(engine, arn, ask, reached).await,
-            Self::Remote(queue) => queue.receive(ask, engine.clock.now(), reached).await,
+            Self::Remote(queue) => {
+                engine
+                    .check_room()
+                    .map_err(|full| Outage { reason: full.to_string(), pause: Some(DISK_FULL_PAUSE) })?;
+                queue.receive(ask, engine.clock.now(), reached).await
+            }
         }
     }
 

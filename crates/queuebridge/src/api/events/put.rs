@@ -46,6 +46,7 @@ async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -
     if size >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
+    caller.engine.check_room()?;
     let (now, mut effects) =
         (caller.engine.clock.now(), Effects::with_capacity(EFFECTS_PER_EVENT * request.entries.len()));
     let mut results = Vec::with_capacity(request.entries.len());

@@ -186,6 +186,7 @@ fn check_uploads_are_on(caller: &Caller) -> Result<(), Error> {
 
 /// `zip` is to be the code of the function `arn`, in place of any that it has.
 fn check_storage(caller: &Caller, arn: &str, zip: &CheckedZip) -> Result<(), Error> {
+    caller.engine.check_room().map_err(unavailable)?;
     let all = caller.engine.catalog.list::<Function>(&caller.arn("lambda", "function:"));
     let others = all.iter().filter(|other| &*other.arn != arn).filter_map(|other| other.launch.zip.as_ref());
     let quota = caller.engine.settings.limits.function_code_bytes;

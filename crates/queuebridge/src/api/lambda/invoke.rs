@@ -132,6 +132,7 @@ async fn call(
 }
 
 async fn enqueue(caller: &Caller<'_>, function: &Function, arn: &str, event: &[u8]) -> Result<(), Error> {
+    caller.engine.check_room().map_err(unavailable)?;
     let mut effects = Vec::new();
     caller.engine.invoke_later(function, arn, &String::from_utf8_lossy(event), caller.request_id, &mut effects);
     caller.engine.apply(effects).await.map_err(unavailable)

@@ -74,6 +74,7 @@ async fn send_all(
     queue: &Queue,
     drafts: Results<(Draft<'_>, Accepted)>,
 ) -> Result<Results<Accepted>, Error> {
+    caller.engine.check_room()?;
     let (now, mut messages) = (caller.engine.clock.now(), Vec::with_capacity(drafts.len()));
     let mut prepare = |(draft, accepted): (Draft, Accepted)| {
         // Only now, because SDKs compare the answer's digest with the attributes as they sent them.

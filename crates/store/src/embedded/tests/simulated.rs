@@ -13,6 +13,8 @@ use crate::embedded::mark;
 const SECTOR_BYTES: usize = 512;
 
 type Names = BTreeMap<String, usize>;
+/// The name that goes, and the one that comes with its file.
+type Rename = (Option<String>, Option<(String, usize)>);
 
 #[derive(Clone, Default)]
 pub struct SimulatedDisk(Arc<Mutex<State>>);
@@ -22,8 +24,8 @@ pub struct State {
     files: Vec<Content>,
     names: Names,
     synced_names: Names,
-    /// Each change of names since the last sync: the name that goes, and the one that comes.
-    renames: Vec<(Option<String>, Option<(String, usize)>)>,
+    /// Since the last sync.
+    renames: Vec<Rename>,
     /// Once this many changes have been made, every further one fails, as if the process had ended.
     pub changes_left: Option<u32>,
     pub capacity: Option<usize>,
@@ -121,7 +123,7 @@ impl State {
     }
 }
 
-fn rename_in(names: &mut Names, (from, to): (Option<String>, Option<(String, usize)>)) {
+fn rename_in(names: &mut Names, (from, to): Rename) {
     // A file has one name, also if an earlier rename of it was undone.
     names.retain(|name, file| Some(name) != from.as_ref() && to.as_ref().is_none_or(|(_, moved)| moved != file));
     names.extend(to);
