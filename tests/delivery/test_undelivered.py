@@ -159,4 +159,5 @@ def test_a_redrive_too_large_for_one_commit_sends_each_event_once(server):
     server.events.create_event_bus(Name="late")
     url, work = queue(server, "work", "late/orders")
     add_rule(server, *[{"Arn": work, "Input": json.dumps("x" * 8000)}] * 5, bus="late")
-    assert (redrive(server), depth(server.sqs, url), undelivered(server)) == (250, 1250, [])
+    assert (redrive(server), undelivered(server)) == (250, [])
+    wait_until(lambda: depth(server.sqs, url) == 1250)

@@ -1,20 +1,13 @@
 """`sslmode` and `sslrootcert`, against a PostgreSQL of this file's own."""
 
 import contextlib
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from harness import create_queue, postgres, wait_until
-from harness.server import refusal, reserve_port
+from harness import create_queue, postgres
+from harness.postgres import PASSWORD
+from harness.server import refusal
 
-# PostgreSQL refuses to run as root.
-OWNER = {"user": 65534, "group": 65534} if os.geteuid() == 0 else {}
-PASSWORD = "throw-away"
 # The database `template1` admits only plain sessions.
 ACCESS = "hostssl template1 all all reject\nhost all all all scram-sha-256\n"
 
@@ -22,31 +15,12 @@ ACCESS = "hostssl template1 all all reject\nhost all all all scram-sha-256\n"
 @contextlib.contextmanager
 def running(identity):
     """Yields the port of a server that offers TLS if it has an identity."""
-    if not shutil.which("initdb"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no PostgreSQL: initdb is not on PATH")
-    with tempfile.TemporaryDirectory() as name, reserve_port() as reservation:
-        folder, port = Path(name), reservation.getsockname()[1]
-        files = {"password": PASSWORD, "access": ACCESS}
-        settings = [f"port={port}", "listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off"]
-        settings.append(f"hba_file={folder}/access")
-        if identity:
-            files |= {"certificate": identity.certificate.read_text(), "key": identity.key.read_text()}
-            settings += ["ssl=on", f"ssl_cert_file={folder}/certificate", f"ssl_key_file={folder}/key"]
-        for file, text in files.items():
-            (folder / file).touch(0o600)
-            (folder / file).write_text(text)
-        for path in [folder, *folder.iterdir()] if OWNER else []:
-            shutil.chown(path, **OWNER)
-        options = {"cwd": folder, "env": os.environ | {"PGDATA": f"{folder}/data", "LC_ALL": "C"}, **OWNER}
-        create = ["initdb", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]
-        subprocess.run(create, check=True, **options)
-        with subprocess.Popen(["postgres", *(f"--{setting}" for setting in settings)], **options):
-            try:
-                probe = ["pg_isready", "--quiet", "--host=127.0.0.1", f"--port={port}"]
-                wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL to start")
-                yield port
-            finally:
-                subprocess.run(["pg_ctl", "stop", "--mode=immediate"], **options)
+    files, settings = {"access": ACCESS}, ["hba_file={folder}/access"]
+    if identity:
+        files |= {"certificate": identity.certificate.read_text(), "key": identity.key.read_text()}
+        settings += ["ssl=on", "ssl_cert_file={folder}/certificate", "ssl_key_file={folder}/key"]
+    with contextlib.closing(postgres.Instance(*settings, files=files)) as instance:
+        yield instance.port
 
 
 @pytest.fixture(scope="module")

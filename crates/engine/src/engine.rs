@@ -232,7 +232,7 @@ impl Engine {
         &self.shards[usize::from(id.0)]
     }
 
-    pub(crate) fn shards(&self) -> &[Arc<Driver>] {
+    pub fn shards(&self) -> &[Arc<Driver>] {
         &self.shards
     }
 

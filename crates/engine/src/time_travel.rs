@@ -50,11 +50,14 @@ impl Engine {
                 continue;
             }
             let timers = rested.iter().filter_map(|node| node.next_timer).filter(|due| *due <= end);
-            let Some(next) = timers.min().or((at < end).then_some(end)) else { return };
+            let Some(next) = timers.min().or((at < end).then_some(end)) else { break };
             if Minute::of(next) > Minute::of(at) {
                 self.ask_all(&Rest { at, next }).await;
             }
             at = at.max(next);
+        }
+        if let Some(cluster) = &self.cluster {
+            cluster.record_time(at).await;
         }
     }
 }

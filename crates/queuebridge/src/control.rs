@@ -1,6 +1,7 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
 mod admission;
+pub mod cluster;
 pub mod encrypted;
 mod map;
 pub mod messages;
@@ -58,6 +59,7 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
     vec![
         ("/causes", "queuebridge:PeekMessages", queues, post(messages::causes)),
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
+        ("/cluster", "queuebridge:DescribeCluster", Needs::Administrator, post(cluster::status)),
         ("/encrypted/decrypt", "queuebridge:DecryptEvent", Needs::Administrator, post(encrypted::decrypt)),
         ("/encrypted/redrive", "queuebridge:RedriveEncrypted", Needs::Administrator, post(encrypted::redrive)),
         ("/map", "queuebridge:GetMap", Needs::Nothing, post(map::get)),

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shard::ShardId;
+use shard::{ShardId, Timestamp};
 use store::{NodeId, Roster, StoreError};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
@@ -140,6 +140,11 @@ impl Cluster {
 
     pub(crate) async fn hand_over_space(self: &Arc<Self>, space: u16, heir: Option<NodeId>) -> Result<(), StoreError> {
         self.call_roster(move |cluster| cluster.roster.hand_over(space, heir)).await
+    }
+
+    /// For nodes that start later. If this fails, the next heartbeat does it.
+    pub(crate) async fn record_time(self: &Arc<Self>, time: Timestamp) {
+        _ = self.call_roster(move |cluster| cluster.roster.tell_time(time.0)).await;
     }
 
     /// `None` if the shard is this node's, nobody's, or that of a node that cannot be reached.

@@ -3,6 +3,7 @@
 mod check;
 mod client;
 mod clock;
+mod cluster;
 mod demo;
 mod encrypted;
 mod explain;
@@ -32,6 +33,8 @@ pub enum Command {
     Demo(demo::Demo),
     /// Show queues, pipes and rules, with depth, oldest age and failures
     Status(client::Connection),
+    /// Show the nodes of a cluster, and their shards
+    Cluster(client::Connection),
     /// Show a queue's messages, those in flight too, without receiving them
     Peek(peek::Peek),
     /// Send dead letters back to their queue, or to the one target that missed them
@@ -63,6 +66,7 @@ impl Command {
             Self::Serve(serve) => serve.run().await,
             Self::Check(check) => check.run(),
             Self::Clock(clock) => clock.run().await,
+            Self::Cluster(connection) => cluster::run(connection).await,
             Self::Completions { shell } => print_completions(shell),
             Self::Demo(demo) => demo.run().await,
             Self::Peek(peek) => peek.run().await,

@@ -1,0 +1,228 @@
+"""What holds from one node to the next."""
+
+import contextlib
+import json
+import signal
+import socket
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import boto3
+import pytest
+from cluster_support import SHARDS, await_balance, placement
+
+from harness import ACCOUNT, REGION, Reply, create_queue, depth, postgres, queue_arn, raw, receive, wait_until
+from harness.server import refusal
+from harness.wait import TIMEOUT_SECONDS
+
+ROLE = f"arn:aws:iam::{ACCOUNT}:role/worker"
+
+
+@pytest.fixture
+def start_node(start_server, new_database):
+    url = new_database()
+    return lambda *args, **options: start_server(*args, store=url, **options)
+
+
+@pytest.fixture
+def pair(start_node):
+    nodes = start_node(), start_node()
+    await_balance(*nodes)
+    return nodes
+
+
+def test_nodes_that_start_together_on_an_empty_database_form_one_cluster(tmp_path, start_node):
+    with ThreadPoolExecutor(3) as pool:
+        nodes = list(pool.map(lambda _: start_node(), range(3)))
+    await_balance(*nodes)
+    lines = nodes[0].cli("cluster").splitlines()
+    assert lines[0].split() == ["NODE", "ADDRESS", "HOST", "STATE", "VERSION", "SHARDS"] and len(lines) == 4
+
+
+def test_a_change_holds_on_every_node_as_soon_as_it_is_acknowledged(pair):
+    for number in range(20):
+        one, other = pair[number % 2], pair[1 - number % 2]
+        url = create_queue(one.sqs, f"orders-{number}")
+        other.sqs.send_message(QueueUrl=url, MessageBody="x" * 2000)
+        other.sqs.set_queue_attributes(QueueUrl=url, Attributes={"MaximumMessageSize": "1024"})
+        with raw.refused("InvalidParameterValue"):
+            one.sqs.send_message(QueueUrl=url, MessageBody="x" * 2000)
+        one.sqs.delete_queue(QueueUrl=url)
+        with raw.refused("NonExistentQueue"):
+            other.sqs.get_queue_url(QueueName=f"orders-{number}")
+
+
+def test_changes_made_on_several_nodes_at_once_are_all_kept(pair):
+    url = create_queue(pair[0].sqs, "orders")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: pair[number % 2].sqs.tag_queue(QueueUrl=url, Tags={f"t{number}": ""}), range(48)))
+    assert [len(node.sqs.list_queue_tags(QueueUrl=url)["Tags"]) for node in pair] == [48, 48]
+
+
+def test_a_node_that_has_missed_more_than_the_log_holds_reads_every_definition_again(start_node):
+    first, second = start_node(), start_node()
+    await_balance(first, second)
+    first_queue, kept = create_queue(first.sqs, "replaced"), create_queue(first.sqs, "kept")
+    second.send_signal(signal.SIGSTOP)
+    await_balance(first)
+    first.sqs.delete_queue(QueueUrl=first_queue)
+    urls = [create_queue(first.sqs, f"new-{number}") for number in range(70)] + [kept]
+    for url in urls:
+        first.sqs.send_message(QueueUrl=url, MessageBody="kept")
+    second.send_signal(signal.SIGCONT)
+    await_balance(first, second)
+    first.stop()
+    assert len(second.sqs.list_queues()["QueueUrls"]) == 71
+    assert [depth(second.sqs, url) for url in urls] == [1] * 71
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_receipts_group_locks_deduplication_and_polls_outlive_their_shards_owner(start_node, end):
+    owner = start_node()
+    front, url, empty = (
+        start_node("--no-shards"),
+        create_queue(owner.sqs, "orders.fifo"),
+        create_queue(owner.sqs, "empty"),
+    )
+
+    def send(body):
+        message = {"MessageBody": body, "MessageGroupId": "a", "MessageDeduplicationId": body}
+        return front.sqs.send_message(QueueUrl=url, **message)["SequenceNumber"]
+
+    first = send("first")
+    [held] = receive(owner.sqs, url, VisibilityTimeout=600)
+    send("second")
+    poll = raw.LongPoll(front, empty)
+    heir = start_node() if end == "stop" else owner
+    owner.stop() if end == "stop" else owner.restart()
+    wait_until(lambda: len(placement(front).get(heir.port, [])) == SHARDS)
+
+    assert send("first") == first
+    assert "Messages" not in heir.sqs.receive_message(QueueUrl=url)
+    front.sqs.delete_message(QueueUrl=url, ReceiptHandle=held["ReceiptHandle"])
+    assert [message["Body"] for message in receive(heir.sqs, url)] == ["second"]
+    heir.sqs.send_message(QueueUrl=empty, MessageBody="awaited")
+    assert poll.bodies() == ["awaited"]
+
+
+def test_a_poll_whose_client_has_left_one_node_receives_nothing_on_another(start_node):
+    owner, front = start_node(), start_node("--no-shards")
+    url = create_queue(owner.sqs, "orders", VisibilityTimeout=600)
+    raw.LongPoll(front, url).connection.close()
+    # Requests cross between the nodes in order.
+    for _ in range(3):
+        depth(front.sqs, url)
+    front.sqs.send_message(QueueUrl=url, MessageBody="kept")
+    assert receive(owner.sqs, url)[0]["Attributes"]["ApproximateReceiveCount"] == "1"
+
+
+def test_a_pipe_moves_only_once_its_running_batch_has_ended(start_node, endpoint):
+    gate = threading.Event()
+    endpoint.script("/", Reply(hold=gate), Reply())
+    function = ("--function", f"work={endpoint.url()}")
+    owner = start_node(*function)
+    url = create_queue(owner.sqs, "orders.fifo", ContentBasedDeduplication=True)
+    target = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:work"
+    owner.pipes.create_pipe(Name="work", RoleArn=ROLE, Source=queue_arn(owner.sqs, url), Target=target)
+    owner.sqs.send_message(QueueUrl=url, MessageBody="first", MessageGroupId="a")
+    endpoint.wait_for(1)
+    heir = start_node(*function)
+    owner.send_signal(signal.SIGTERM)
+    wait_until(lambda: len(placement(heir)[heir.port]) == SHARDS - 1, "the other shards to move")
+    heir.sqs.send_message(QueueUrl=url, MessageBody="second", MessageGroupId="b")
+    assert len(endpoint.requests()) == 1
+
+    gate.set()
+    assert owner.process.wait(TIMEOUT_SECONDS) == 0
+    owner.process = None
+    wait_until(lambda: depth(heir.sqs, url) == 0)
+    assert [[record["body"] for record in call.json()] for call in endpoint.requests()] == [["first"], ["second"]]
+
+
+def test_a_schedule_fires_once_while_its_shard_moves(start_node):
+    first = start_node("--test-clock")
+    url = create_queue(first.sqs, "ticks")
+    target = {"Arn": queue_arn(first.sqs, url), "RoleArn": ROLE, "Input": "tick"}
+    second = start_node("--test-clock")
+    second.client("scheduler").create_schedule(
+        Name="tick", ScheduleExpression="rate(1 hour)", FlexibleTimeWindow={"Mode": "OFF"}, Target=target
+    )
+    second.advance("150m")
+    before = depth(second.sqs, url)
+    first.stop()
+    await_balance(second)
+    second.advance("3h")
+    assert before >= 2 and depth(second.sqs, url) == before + 3
+
+
+def test_secrets_and_sessions_made_on_one_node_work_on_the_others(start_node):
+    first, second = start_node(), start_node()
+    issued = first.client("sts").assume_role(RoleArn=ROLE, RoleSessionName="job")["Credentials"]
+    secret = {"ApiKeyAuthParameters": {"ApiKeyName": "X-Key", "ApiKeyValue": "secret"}}
+    second.events.create_connection(Name="hook", AuthorizationType="API_KEY", AuthParameters=secret)
+    session = boto3.Session(issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"], REGION)
+    for node in (first, second, start_node()):
+        assert session.client("sts", endpoint_url=node.url).get_caller_identity()["Arn"].endswith("worker/job")
+        assert node.events.describe_connection(Name="hook")["ConnectionState"] == "AUTHORIZED"
+        assert (node.folder / "queuebridge-secrets.key").exists()
+    with pytest.raises(AssertionError, match="not the one that the cluster's other nodes have"):
+        start_node(env={"QUEUEBRIDGE_SECRETS_KEY": "A" * 43 + "="})
+
+
+def test_requests_get_a_retriable_error_while_the_database_is_away(start_server):
+    with contextlib.closing(postgres.Instance()) as database:
+        server = start_server(store=database.url)
+        url = create_queue(server.sqs, "orders")
+        database.stop()
+        with raw.refused("ServiceUnavailable"):
+            server.sqs.send_message(QueueUrl=url, MessageBody="refused")
+        with raw.refused("ServiceUnavailable"):
+            create_queue(server.sqs, "other")
+        assert not server.is_healthy()
+        database.start()
+        wait_until(server.is_healthy)
+        server.sqs.send_message(QueueUrl=url, MessageBody="taken")
+        assert depth(server.sqs, create_queue(server.sqs, "orders")) == 1
+
+
+def test_a_database_that_went_backwards_stops_every_node(pair):
+    postgres.query(pair[0].store, "UPDATE queuebridge_spaces SET commits = 0")
+    for node in pair:
+        assert node.process.wait(TIMEOUT_SECONDS) == 1 and "went backwards" in node.log
+        node.process = None
+
+
+def test_a_node_that_could_not_work_with_the_others_is_refused(start_node):
+    node = start_node()
+    assert "both give the same address" in refusal("--advertise", f"127.0.0.1:{node.port}", store=node.store)
+    with pytest.raises(AssertionError, match="To add more, stop every node"):
+        start_node(config="shards = 8")
+    assert "needs --store postgres://" in refusal("--no-shards")
+    assert list(placement(node)) == [node.port]
+    node.stop()
+    grown = start_node(config="shards = 8")
+    assert len(json.loads(grown.cli("cluster", "--json"))["nodes"][0]["shards"]) == 8
+
+
+def test_a_connection_without_a_listed_key_is_not_taken_for_a_node(start_node):
+    node = start_node()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with socket.create_connection(("127.0.0.1", node.port)) as plain, pytest.raises(ssl.SSLError):
+        plain.sendall(b"\xb7")
+        context.wrap_socket(plain).recv(1)
+
+    # A node whose key has been changed in the roster is a stranger to the others.
+    front, url = start_node("--no-shards"), create_queue(node.sqs, "orders")
+    postgres.query(
+        node.store,
+        f"""CREATE FUNCTION forge() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN NEW.card = replace(NEW.card, '"public_key":"', '"public_key":"x'); RETURN NEW; END $$;
+        CREATE TRIGGER forge BEFORE INSERT OR UPDATE ON queuebridge_nodes FOR EACH ROW
+            WHEN (NEW.seat LIKE '%:{front.port} %') EXECUTE FUNCTION forge()""",
+    )
+    front.restart()
+    with raw.refused("ServiceUnavailable"):
+        front.sqs.send_message(QueueUrl=url, MessageBody="forged")
+    assert depth(node.sqs, url) == 0
