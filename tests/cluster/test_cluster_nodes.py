@@ -137,7 +137,7 @@ def test_a_pipe_moves_only_once_its_running_batch_has_ended(start_node, endpoint
     assert owner.process.wait(TIMEOUT_SECONDS) == 0
     owner.process = None
     wait_until(lambda: depth(heir.sqs, url) == 0)
-    assert [[record["body"] for record in call.json()] for call in endpoint.requests()] == [["first"], ["second"]]
+    assert [[record["body"] for record in call.json] for call in endpoint.requests()] == [["first"], ["second"]]
 
 
 def test_a_schedule_fires_once_while_its_shard_moves(start_node):

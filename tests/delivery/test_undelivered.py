@@ -19,7 +19,7 @@ from delivery_support import (
     undelivered,
 )
 
-from harness import Reply, depth, receive
+from harness import Reply, depth, receive, wait_until
 
 
 def test_an_event_with_no_dead_letter_queue_is_kept_through_a_kill_and_not_tried_again(start_durable_server, endpoint):

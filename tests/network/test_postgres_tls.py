@@ -1,6 +1,7 @@
 """`sslmode` and `sslrootcert`, against a PostgreSQL of this file's own."""
 
 import contextlib
+import shutil
 
 import pytest
 

@@ -286,6 +286,9 @@ impl Engine {
         self.cluster.iter().for_each(|cluster| cluster.enter(Stage::Leaving));
         self.tasks.close();
         self.tasks.wait().await;
+        if let Some(cluster) = &self.cluster {
+            cluster.hand_over_all(self.shards.len()).await;
+        }
     }
 
     /// Makes the last commits. Returns the fault that stopped the engine, if one did.

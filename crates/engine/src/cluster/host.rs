@@ -26,7 +26,7 @@ impl Engine {
     pub async fn receive_peer(self: &Arc<Self>, socket: TcpStream) {
         let Some(cluster) = &self.cluster else { return };
         match tokio::time::timeout(HANDSHAKE_TIMEOUT, cluster.admit(socket)).await.map_err(io::Error::from).flatten() {
-            Ok(stream) => _ = tokio::spawn(serve(self.clone(), cluster.clone(), stream)),
+            Ok(stream) => _ = cluster.visits.spawn(serve(self.clone(), cluster.clone(), stream)),
             Err(error) => tracing::debug!("a connection was not taken for a node's: {error}"),
         }
     }
@@ -76,7 +76,6 @@ async fn serve(engine: Arc<Engine>, cluster: Arc<Cluster>, stream: Stream) {
     let ended: io::Result<()> = tokio::select! {
         ended = read_all => ended,
         ended = frames::write_all(writer, outgoing) => ended,
-        () = cluster.left.cancelled() => Ok(()),
     };
     tracing::debug!("another node's connection has ended: {ended:?}");
     visit.ended.cancel();

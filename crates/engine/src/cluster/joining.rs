@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use shard::Timestamp;
+use shard::{ShardId, Timestamp};
 use store::{LEASE, Roster, StoreError};
 use tokio::sync::watch;
 
@@ -19,6 +19,8 @@ use crate::settings::Settings;
 
 /// Bounded by the bits that a node's number has in the ids of archived events.
 const NODES_MAX: u32 = 255;
+/// How long a node that is leaving waits for the others to act on that (ours).
+const FAREWELL_MAX: Duration = Duration::from_secs(2);
 
 impl Cluster {
     /// Enrols this node and starts its heartbeat. Blocks.
@@ -49,6 +51,7 @@ impl Cluster {
             poke: Default::default(),
             heartbeats: Default::default(),
             left: Default::default(),
+            visits: Default::default(),
             dialers: Default::default(),
             traffic: Arc::default(),
             roster,
@@ -109,6 +112,17 @@ impl Cluster {
         _ = tokio::time::timeout(LEASE, ready).await;
     }
 
+    /// Waits a while for the other nodes to take this one's shards, if any takes shards.
+    pub(crate) async fn hand_over_all(&self, shards: usize) {
+        let is_relieved = |census: &Arc<Census>| {
+            let is_own = |shard| census.owner(ShardId(shard)).is_some_and(|owner| owner.id == self.own_id());
+            !self.is_in_touch() || census.plan(shards).is_empty() || !(0..shards as u16).any(is_own)
+        };
+        if self.is_in_touch() {
+            _ = tokio::time::timeout(FAREWELL_MAX, self.census.subscribe().wait_for(is_relieved)).await;
+        }
+    }
+
     /// Frees all that this node owns. If the database is away, its lease runs out instead.
     pub(crate) async fn leave(self: &Arc<Self>) {
         self.left.cancel();
@@ -119,7 +133,10 @@ impl Cluster {
             _ = heartbeats.await;
         }
         if self.call_roster(|cluster| cluster.roster.leave()).await.is_ok() {
-            self.clone().stir().await;
+            // Were this node to hang up first, the others could not tell whether their last commands were taken.
+            self.visits.close();
+            _ = tokio::time::timeout(FAREWELL_MAX, async { tokio::join!(self.clone().stir(), self.visits.wait()) })
+                .await;
         }
     }
 }

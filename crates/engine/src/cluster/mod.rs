@@ -26,6 +26,7 @@ use store::{NodeId, Roster, StoreError};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub(crate) use self::census::space_of;
 pub use self::census::{Card, Census, Node, Stage};
@@ -61,6 +62,8 @@ pub struct Cluster {
     poke: Notify,
     heartbeats: Mutex<Option<JoinHandle<()>>>,
     left: CancellationToken,
+    /// Other nodes' links to this one.
+    visits: TaskTracker,
     dialers: Mutex<HashMap<NodeId, Arc<Dialer>>>,
     traffic: Arc<Traffic>,
 }
