@@ -18,7 +18,7 @@ const APPLIED_NOTE: &str = "schedules/applied";
 /// Rearmings that one commit of the shard applies at most (ours).
 const ROUND_MAX: usize = 16;
 /// Rearmings that have been applied are removed once there are this many (ours).
-const SPENT_MAX: usize = 32;
+pub(super) const SPENT_MAX: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Backlog {

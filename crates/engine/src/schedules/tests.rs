@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::arming::SPENT_MAX;
 use super::*;
 use crate::settings::Settings;
 
@@ -63,7 +64,11 @@ async fn a_replaced_or_deleted_schedule_leaves_no_task() {
         change(&engine, name, Write::Delete).await;
         assert_eq!(tasks(&engine).await, 0);
     }
-    assert!(engine.catalog.list::<Rearming>("").len() <= 1);
+    for number in 0..3 * SPENT_MAX {
+        create(&engine, &format!("default/{number}"), FAR).await;
+    }
+    assert_eq!(tasks(&engine).await, 3 * SPENT_MAX as u64);
+    assert!(engine.catalog.list::<Rearming>("").len() < SPENT_MAX);
     engine.close().await.unwrap();
 }
 
