@@ -90,18 +90,19 @@ def test_one_some_or_all_dead_letters_are_redriven(console, server):
     assert arrived(1) == {"plum"}
 
 
-def test_an_event_without_a_dead_letter_queue_is_redriven_from_the_undelivered_list(console, server):
+def test_a_missing_queue_is_created_and_its_events_redriven_from_the_undelivered_list(console, server):
     rule = route(server, "orders", arn("sqs", "target"))
     emit(server, "orders", {"order": 7})
     console.open()
-    expect(console.map.get_by_role("link", name="target, Does not exist")).to_be_visible()
-    console.main.get_by_role("link", name="1 undelivered event").click()
+    console.map.get_by_role("link", name="target, Does not exist").click()
+    console.submit("Create it")
+    console.expect_text("Visibility timeout")
+    admit_rule(server.sqs, "target", rule)
+    console.page.get_by_role("link", name="Undelivered 1").click()
     expect(console.main.get_by_role("article", name="NO_RESOURCE")).to_be_visible()
-    target = create_queue(server.sqs, "target")
-    admit_rule(server.sqs, target, rule)
     console.press("Redrive 1")
     console.expect_text("Nothing is undelivered")
-    assert json.loads(receive(server.sqs, target)[0]["Body"])["detail"] == {"order": 7}
+    assert json.loads(receive(server.sqs, "target")[0]["Body"])["detail"] == {"order": 7}
 
 
 def test_an_event_is_followed_from_the_live_tail_to_its_timeline(page, start_server, endpoint):

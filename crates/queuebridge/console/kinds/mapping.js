@@ -89,4 +89,12 @@ export const mapping = {
       ],
     };
   },
+
+  charts({ name }) {
+    const of = { namespace: "AWS/Lambda", dimensions: { EventSourceMappingUUID: name }, statistic: "Sum" };
+    return [
+      { ...of, title: "Messages", series: { Read: "PolledEventCount", "Filtered out": "FilteredOutEventCount" } },
+      { ...of, title: "Failures", isBad: true, series: { Failed: "FailedInvokeEventCount" } },
+    ];
+  },
 };

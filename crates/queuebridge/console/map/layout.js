@@ -1,6 +1,6 @@
 // Places the boxes of a graph in columns, so that its lines run from left to right and seldom cross.
 
-export const BOX = { width: 154, height: 70 };
+export const BOX_HEIGHT = 70;
 const GAP = { column: 42, row: 18, flow: 40 };
 /** How often each box is moved towards its neighbours. */
 const SWEEPS = 6;
@@ -105,16 +105,19 @@ function layOutFlow({ ids, links }) {
   const slots = [];
   /** @param {number} column @param {number} height */
   const slot = (column, height) => slots[slots.push({ column, height, y: 0, before: [], after: [] }) - 1];
-  const boxes = Object.fromEntries(ids.map((id) => [id, slot(columnOf(id), BOX.height)]));
+  const boxes = Object.fromEntries(ids.map((id) => [id, slot(columnOf(id), BOX_HEIGHT)]));
   const routes = links.map((link) => {
     const [from, to] = [boxes[link.from], boxes[link.to]];
-    const between = Array.from({ length: to.column - from.column - 1 }, (_, index) => slot(from.column + 1 + index, 0));
-    const route = [from, ...between, to];
-    for (let index = 1; index < route.length && to.column > from.column; index++) {
-      route[index - 1].after.push(route[index]);
-      route[index].before.push(route[index - 1]);
+    // A line that leads back also needs room beside its own ends.
+    const isLoop = to.column <= from.column;
+    const [first, last] = isLoop ? [to.column, from.column] : [from.column + 1, to.column - 1];
+    const between = Array.from({ length: last - first + 1 }, (_, index) => slot(first + index, 0));
+    const chain = isLoop ? [to, ...between, from] : [from, ...between, to];
+    for (let index = 1; index < chain.length; index++) {
+      if (!isLoop || index > 1) chain[index - 1].after.push(chain[index]);
+      if (!isLoop || index < chain.length - 1) chain[index].before.push(chain[index - 1]);
     }
-    return { link, route };
+    return { link, route: isLoop ? chain.toReversed() : chain };
   });
   arrange(slots);
   return { boxes, routes, slots };
@@ -122,14 +125,14 @@ function layOutFlow({ ids, links }) {
 
 /**
  * Flows are stacked in the order of `ids`, and boxes without links fill rows below them. A point is the middle of a left edge.
- * @template {Link} L @param {string[]} ids @param {L[]} links @param {number} availableWidth
+ * @template {Link} L @param {string[]} ids @param {L[]} links @param {number} boxWidth @param {number} availableWidth
  */
-export function layOut(ids, links, availableWidth) {
+export function layOut(ids, links, boxWidth, availableWidth) {
   /** @type {Map<string, Point>} */
   const boxes = new Map();
   /** @type {{link: L, points: Point[]}[]} */
   const lines = [];
-  const [all, pitch] = [flows(ids, links), BOX.width + GAP.column];
+  const [all, pitch] = [flows(ids, links), boxWidth + GAP.column];
   let [width, top] = [0, 0];
   for (const flow of all.filter((flow) => flow.links.length).map(layOutFlow)) {
     const shift = top - Math.min(...flow.slots.map((slot) => slot.y - slot.height / 2));
@@ -137,20 +140,20 @@ export function layOut(ids, links, availableWidth) {
     const point = (slot) => ({ x: slot.column * pitch, y: slot.y + shift });
     for (const [id, slot] of Object.entries(flow.boxes)) boxes.set(id, point(slot));
     lines.push(...flow.routes.map(({ link, route }) => ({ link, points: route.map(point) })));
-    width = Math.max(width, ...flow.slots.map((slot) => slot.column * pitch + BOX.width));
+    width = Math.max(width, ...flow.slots.map((slot) => slot.column * pitch + boxWidth));
     top = Math.max(...flow.slots.map((slot) => slot.y + slot.height / 2)) + shift + GAP.flow;
   }
-  const loosePitch = BOX.width + GAP.row;
+  const loosePitch = boxWidth + GAP.row;
   const perRow = Math.max(1, Math.floor((Math.max(width, availableWidth) + GAP.row) / loosePitch));
   for (const [index, { ids }] of all.filter((flow) => !flow.links.length).entries()) {
-    const y = top + Math.floor(index / perRow) * (BOX.height + GAP.row) + BOX.height / 2;
+    const y = top + Math.floor(index / perRow) * (BOX_HEIGHT + GAP.row) + BOX_HEIGHT / 2;
     boxes.set(ids[0], { x: (index % perRow) * loosePitch, y });
   }
   const points = [...boxes.values(), ...lines.flatMap((line) => line.points)];
   return {
     boxes,
     lines,
-    width: points.reduce((most, { x }) => Math.max(most, x + BOX.width), 0),
-    height: points.reduce((most, { y }) => Math.max(most, y + BOX.height / 2), 0),
+    width: points.reduce((most, { x }) => Math.max(most, x + boxWidth), 0),
+    height: points.reduce((most, { y }) => Math.max(most, y + BOX_HEIGHT / 2), 0),
   };
 }

@@ -1,11 +1,12 @@
 // Draws resources and their connections. Boxes are links, and move only when the graph's shape changes.
 
+import { parseArn } from "../model/arn.js";
 import { health } from "../model/health.js";
 import { world } from "../model/world.js";
 import { fill, h, styled, svg, update } from "../ui/dom.js";
 import { compact, rate } from "../ui/format.js";
 import { bestHref, displayName, kindIcon, kindLabel } from "../ui/resources.js";
-import { BOX, layOut } from "./layout.js";
+import { BOX_HEIGHT, layOut } from "./layout.js";
 
 /** @import { Edge, Resource } from "../model/world.js" */
 /** @import { Point } from "./layout.js" */
@@ -13,6 +14,8 @@ import { BOX, layOut } from "./layout.js";
 /** Below this, text cannot be read, and scrolling serves better. */
 const FIT_MIN = 0.7;
 const PADDING = 24;
+const TURN = 22;
+const BOX_WIDTH = { least: 154, most: 250, perCharacter: 8.4 };
 /** @type {Record<string, Point | undefined>} */
 const ARROWS = {
   ArrowLeft: { x: -1, y: 0 },
@@ -21,18 +24,30 @@ const ARROWS = {
   ArrowDown: { x: 0, y: 1 },
 };
 
-/** From the right edge of the first box to the left edge of the last, with an arrowhead. @param {Point[]} points */
-function curve([first, ...rest]) {
-  let { x, y } = { x: first.x + BOX.width, y: first.y };
+/** From the right edge of the first box to the left edge of the last, with an arrowhead. @param {Point[]} points @param {number} boxWidth */
+function curve(points, boxWidth) {
+  const [first, last] = [points[0], points[points.length - 1]];
+  const isLoop = last.x <= first.x;
+  let [x, y] = [first.x + boxWidth, first.y];
   let path = `M${x} ${y}`;
-  for (const [index, to] of rest.entries()) {
-    // A line that leads back swings out below the boxes.
-    const [reach, sag] = to.x > x ? [(to.x - x) / 2, 0] : [90, BOX.height * 1.3];
-    const isLast = index === rest.length - 1;
-    path += `C${x + reach} ${y + sag} ${to.x - reach} ${to.y + sag} ${to.x - 6} ${to.y}${isLast ? "" : `h${BOX.width + 6}`}`;
-    [x, y] = [isLast ? to.x : to.x + BOX.width, to.y];
+  /** @param {number} toX @param {number} toY @param {number} turn How far to swing out, where the line turns round. */
+  const bend = (toX, toY, turn) => {
+    const middle = (x + toX) / 2 + turn;
+    path += `C${middle} ${y} ${middle} ${toY} ${toX} ${toY}`;
+    [x, y] = [toX, toY];
+  };
+  for (const [index, passed] of points.slice(1, -1).entries()) {
+    bend(isLoop ? passed.x + boxWidth : passed.x, passed.y, isLoop && index === 0 ? TURN : 0);
+    bend(isLoop ? passed.x : passed.x + boxWidth, passed.y, 0);
   }
-  return [svg("path", { class: "line", d: path }), svg("path", { class: "head", d: `M${x - 1} ${y}l-6 -3.5v7z` })];
+  bend(last.x - 6, last.y, isLoop ? -TURN : 0);
+  return [svg("path", { class: "line", d: path }), svg("path", { class: "head", d: `M${last.x - 1} ${y}l-6 -3.5v7z` })];
+}
+
+/** Wide enough for the longest name, within reason. @param {string[]} arns */
+function widthFor(arns) {
+  const longest = Math.max(...arns.map((arn) => displayName(parseArn(arn)).length));
+  return Math.min(BOX_WIDTH.most, Math.max(BOX_WIDTH.least, Math.round(longest * BOX_WIDTH.perCharacter)));
 }
 
 /** @param {HTMLAnchorElement} box @param {Resource} resource */
@@ -102,8 +117,8 @@ export function graphView(signal, current) {
   const makeStop = (arn) => {
     for (const [other, box] of boxes) box.tabIndex = other === arn ? 0 : -1;
   };
-  /** @param {string} arn @param {Point} point */
-  const newBox = (arn, point) => {
+  /** @param {string} arn @param {Point} point @param {number} width */
+  const newBox = (arn, point, width) => {
     /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
       const way = !event.altKey && !event.metaKey && ARROWS[event.key];
@@ -119,17 +134,18 @@ export function graphView(signal, current) {
       onmouseenter: () => highlight(arn),
       onmouseleave: () => highlight(),
     };
-    const place = { left: point.x, top: point.y - BOX.height / 2, ...BOX };
+    const place = { left: point.x, top: point.y - BOX_HEIGHT / 2, width, height: BOX_HEIGHT };
     const box = h("a", { class: "box", "aria-current": arn === current && "true", ...listeners });
     return styled(box, Object.fromEntries(Object.entries(place).map(([name, pixels]) => [name, `${pixels}px`])));
   };
   /** @param {Edge[]} edges @param {number} room */
   const rebuild = (edges, room) => {
     const focused = [...boxes].find(([, box]) => box === document.activeElement)?.[0];
-    const layout = layOut(wanted, edges, room);
+    const boxWidth = widthFor(wanted);
+    const layout = layOut(wanted, edges, boxWidth, room);
     points = layout.boxes;
-    boxes = new Map([...points].map(([arn, point]) => [arn, newBox(arn, point)]));
-    lines = layout.lines.map(({ link, points }) => ({ edge: link, group: svg("g", {}, curve(points)) }));
+    boxes = new Map([...points].map(([arn, point]) => [arn, newBox(arn, point, boxWidth)]));
+    lines = layout.lines.map(({ link, points }) => ({ edge: link, group: svg("g", {}, curve(points, boxWidth)) }));
     fit = Math.max(FIT_MIN, Math.min(1, room / layout.width));
     styled(canvas, { width: `${layout.width}px`, height: `${layout.height}px`, zoom: `${fit * zoom}` });
     fill(
@@ -142,6 +158,7 @@ export function graphView(signal, current) {
       [...boxes.values()],
     );
     makeStop(current ?? wanted[0]);
+    if (current) element.scrollTop = (points.get(current)?.y ?? 0) * fit + PADDING - element.clientHeight / 2;
     boxes.get(focused ?? "")?.focus({ preventScroll: true });
   };
   /** Flows come in the order of their first resources. @param {string[]} arns */

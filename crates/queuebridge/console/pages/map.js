@@ -4,7 +4,7 @@ import { queue } from "../kinds/queue.js";
 import { openCreated } from "../kinds/shared.js";
 import { withLineage } from "../map/selection.js";
 import { graphView } from "../map/view.js";
-import { health, severity } from "../model/health.js";
+import { deadLettersIn, health, severity } from "../model/health.js";
 import { preferences } from "../model/preferences.js";
 import { watch, world } from "../model/world.js";
 import { href } from "../router.js";
@@ -31,16 +31,17 @@ const alert = (address, tone, title, where) =>
     icon("chevron"),
   );
 
-/** @param {Resource[]} worstFirst */
-function alerts(worstFirst) {
-  const pressing = worstFirst.filter((resource) => severity(resource) > 1 || resource.isRetried);
+/** @param {Resource[]} resources */
+function alerts(resources) {
+  const pressing = resources.filter((resource) => severity(resource) > 1 || resource.isRetried);
+  pressing.sort((a, b) => severity(b) - severity(a) || deadLettersIn(b) - deadLettersIn(a));
   const all = pressing.slice(0, ALERTS_MAX).map((resource) => {
     const { label, tone } = health(resource) ?? { label: "", tone: "" };
     return alert(
       bestHref(resource),
       tone,
       label,
-      `${resource.takesDeadLetters && resource.waiting ? "in" : inSentence(kindLabel(resource))} ${displayName(resource)}`,
+      `${deadLettersIn(resource) ? "in" : inSentence(kindLabel(resource))} ${displayName(resource)}`,
     );
   });
   if (world.undelivered)

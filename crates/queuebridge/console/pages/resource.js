@@ -1,6 +1,7 @@
 // The page of one resource. Its kind supplies the actions, settings, charts and further tabs.
 
 import { KINDS } from "../kinds/index.js";
+import { openCreated } from "../kinds/shared.js";
 import { withLineage } from "../map/selection.js";
 import { graphView } from "../map/view.js";
 import { parseArn } from "../model/arn.js";
@@ -9,13 +10,14 @@ import { charts } from "../panels/charts.js";
 import { href, resourceHref } from "../router.js";
 import { fill, h, update } from "../ui/dom.js";
 import { figuresOf, shown } from "../ui/figures.js";
+import { count } from "../ui/format.js";
 import { displayName, healthBadge, KIND_LABELS, kindIcon, resourceLink } from "../ui/resources.js";
-import { copyable, emptyState, loading, notice, pageHeader } from "../ui/widgets.js";
+import { button, copyable, emptyState, loading, notice, pageHeader } from "../ui/widgets.js";
 
 /** @import { Ref } from "../model/arn.js" */
 
-const NEIGHBOURS_MAX = 16;
-const NEIGHBOUR_STEPS = 2;
+/** The neighbours of neighbours are shown too, if that makes no more than the first number. */
+const [SURROUNDINGS_MAX, NEIGHBOURS_MAX] = [8, 100];
 
 /** @param {Ref} ref @param {AbortSignal} signal */
 function tiles(ref, signal) {
@@ -36,28 +38,33 @@ function tiles(ref, signal) {
 /** @param {Ref} ref @param {AbortSignal} signal */
 function neighbourhood({ arn }, signal) {
   const graph = graphView(signal, arn);
-  const element = h("div", { class: "card neighbours" }, graph.element);
+  const remark = h("footer", { class: "more" });
+  const element = h("div", { class: "card neighbours" }, graph.element, remark);
   watch(() => {
-    const resource = world.nodes.get(arn);
-    const { arns } = withLineage(resource ? [resource] : [], NEIGHBOURS_MAX, NEIGHBOUR_STEPS);
+    const seeds = [world.nodes.get(arn) ?? []].flat();
+    const wide = withLineage(seeds, NEIGHBOURS_MAX, 2);
+    const { arns, total } = wide.total <= SURROUNDINGS_MAX ? wide : withLineage(seeds, NEIGHBOURS_MAX, 1);
+    remark.hidden = total === arns.length;
+    update(remark, `${count(total - arns.length)} more are not shown. The map's filter finds them.`);
     element.hidden = arns.length < 2;
     graph.show(arns);
   }, signal);
   return element;
 }
 
-/** @param {Ref} ref */
-function missing({ arn, name }) {
+/** @param {Ref} ref @param {import("../kinds/shared.js").Kind} kind */
+function missing({ arn, name }, kind) {
   const users = world.edges.flatMap(({ from, to }) => (to === arn ? [from] : from === arn ? [to] : []));
+  const create = () => {
+    const creation = kind.create();
+    document.querySelector("dialog [name=name]")?.setAttribute("value", name);
+    return openCreated(creation);
+  };
+  const text = h("span", { class: "inline" }, "It is still named by", [...new Set(users)].map(resourceLink));
   return h(
     "div",
     { class: "card" },
-    emptyState(
-      "alert",
-      `${name} does not exist`,
-      "Create it, or change what still names it:",
-      h("div", { class: "actions" }, [...new Set(users)].map(resourceLink)),
-    ),
+    emptyState("alert", `${name} does not exist`, text, button("Create it", create, { style: "primary" })),
   );
 }
 
@@ -82,7 +89,7 @@ export const resourcePage = {
       pageHeader([kindIcon(ref), h("span", {}, displayName(ref)), state], copyable(ref.arn, "ARN"), actions),
       problem,
     ];
-    if (world.nodes.get(ref.arn)?.existence === "missing") return [header, missing(ref)];
+    if (world.nodes.get(ref.arn)?.existence === "missing") return [header, missing(ref, kind)];
 
     const settings = loading(async () => {
       const described = await kind.describe(ref);

@@ -1,12 +1,12 @@
 // The timeline of one event or message, and where it is now.
 
 import { control } from "../api/services.js";
+import { parseArn } from "../model/arn.js";
 import { world } from "../model/world.js";
 import { go, href, resourceHref } from "../router.js";
 import { code } from "../ui/code.js";
 import { fill, h } from "../ui/dom.js";
 import { dateAndTime, duration, plural } from "../ui/format.js";
-import { resourceLink } from "../ui/resources.js";
 import { messageOf } from "../ui/toast.js";
 import { badge, button, emptyState, loading, notice, pageHeader, section } from "../ui/widgets.js";
 import { mismatchTable } from "./sandbox.js";
@@ -34,26 +34,28 @@ const ALIKE_SHOWN = 2;
 const likeness = ({ kind, id, resource, target, error_code, status }) =>
   kind === "attempt_failed" && `${[id, resource, target, error_code, status]}`;
 
-/** @param {any} step @param {string} start */
-function stepItem(step, start) {
-  const since = Date.parse(step.at) - Date.parse(start);
+/** A name that two of the resources share goes by the word before it. @param {string} summary @param {(string | null)[]} arns */
+function withLinks(summary, arns) {
+  const refs = arns.flatMap((arn) => (arn ? [parseArn(arn)] : [])).filter(({ kind }) => kind);
+  const pieces = summary.split(/([\s,]+)/);
+  return pieces.map((piece, index) => {
+    const named = refs.filter(({ name }) => name === piece && !pieces[index + 2]?.startsWith(name));
+    const ref = named.find(({ kind }) => kind === pieces[index - 2]) ?? named[0];
+    return ref ? h("a", { href: resourceHref(ref.arn) }, piece) : piece;
+  });
+}
+
+/** @param {any} step @param {any} first */
+function stepItem(step, first) {
+  const since = Date.parse(step.at) - Date.parse(first.at);
+  const time = step === first ? dateAndTime(step.at) : `+${since < 1000 ? `${since} ms` : duration(since / 1000)}`;
   const error = [step.error_code, step.status && `HTTP ${step.status}`, step.error_message].filter(Boolean).join(" · ");
-  const places = new Set([step.resource, ...step.rules, step.target, step.dead_letter_queue]);
+  const summary = withLinks(step.summary, [step.resource, ...step.rules, step.target, step.dead_letter_queue]);
   return h(
     "li",
     { class: TONES[step.kind] },
-    h(
-      "time",
-      { title: step.at },
-      step.at === start ? dateAndTime(start) : `+${since < 1000 ? `${since} ms` : duration(since / 1000)}`,
-    ),
-    h(
-      "div",
-      {},
-      h("p", {}, step.summary),
-      step.error_code && h("p", { class: "error-text" }, error),
-      h("div", { class: "inline" }, [...places].map(resourceLink)),
-    ),
+    h("time", { title: step.at }, time),
+    h("div", {}, h("p", {}, summary), step.error_code && h("p", { class: "error-text" }, error)),
   );
 }
 
@@ -66,7 +68,7 @@ function timeline(steps) {
     else runs.push([step]);
   }
   const items = runs.flatMap((run) => {
-    const all = run.map((step) => stepItem(step, steps[0].at));
+    const all = run.map((step) => stepItem(step, steps[0]));
     const hidden = all.slice(ALIKE_SHOWN, -ALIKE_SHOWN);
     if (hidden.length < 2) return all;
     const reveal = button(`Show ${plural(hidden.length, "more attempt")} like these`, () => gap.replaceWith(...hidden));
@@ -87,8 +89,8 @@ function whereabouts({ state, summary, resource }) {
       state.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase()),
       TONES[state] ?? "muted",
     ),
-    h("span", {}, summary),
-    mend ? h("a", { class: "button", href: mend }, "Mend and redrive") : resourceLink(resource),
+    h("span", {}, withLinks(summary, [resource])),
+    mend && h("a", { class: "button", href: mend }, "Mend and redrive"),
   );
 }
 

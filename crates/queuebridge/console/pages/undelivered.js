@@ -1,6 +1,7 @@
 // The events that AWS would have dropped, by cause.
 
 import { control } from "../api/services.js";
+import { parseArn } from "../model/arn.js";
 import { refresh, world } from "../model/world.js";
 import { causeCard, joinCauses } from "../panels/cause.js";
 import { code } from "../ui/code.js";
@@ -49,7 +50,12 @@ const groupOf = ({ source_arn, target_arn, error_code, error_message, failed_at 
 /** @param {any} event @param {(filter: Filter) => unknown} redrive */
 const row = (event, redrive) =>
   openingRow(
-    [h("time", {}, dateAndTime(event.failed_at)), preview(event.event), badge(event.error_code, "bad")],
+    [
+      h("time", {}, dateAndTime(event.failed_at)),
+      preview(event.event),
+      h("span", { class: "faint" }, `to ${parseArn(event.target_arn).name}`),
+      badge(event.error_code, "bad"),
+    ],
     () => [
       code(event.event),
       facts([

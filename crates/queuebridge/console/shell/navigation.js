@@ -57,7 +57,7 @@ export function navigation(caller) {
     brand(),
     h(
       "button",
-      { class: "find", onclick: openFinder, "aria-keyshortcuts": "/ Control+K Meta+K" },
+      { class: "find", "aria-label": "Find anything", onclick: openFinder, "aria-keyshortcuts": "/ Control+K Meta+K" },
       icon("search"),
       h("span", {}, "Find anything"),
       h("kbd", {}, "/"),

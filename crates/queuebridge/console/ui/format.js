@@ -22,7 +22,7 @@ export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value
 
 /** @param {number} perMinute */
 export const rate = (perMinute) =>
-  perMinute < 120 ? `${compact(Math.ceil(perMinute))}/min` : `${compact(Math.round(perMinute / 60))}/s`;
+  perMinute < 600 ? `${compact(Math.ceil(perMinute))}/min` : `${compact(Math.round(perMinute / 60))}/s`;
 
 /** In its two largest units. @param {number} seconds */
 export function duration(seconds) {

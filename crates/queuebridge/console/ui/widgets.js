@@ -9,6 +9,9 @@ import { messageOf, toast } from "./toast.js";
 /** @import { IconName } from "./icons.js" */
 /** @typedef {"good" | "warn" | "bad" | "muted"} Tone */
 
+/** A longer value takes two columns. */
+const NARROW_FACT_CHARS = 32;
+
 /**
  * Ignores presses while its action runs, and reports a failure. It is not disabled meanwhile, which would lose the focus.
  * @param {string} label @param {() => unknown} action
@@ -59,7 +62,14 @@ export const facts = (pairs) =>
     { class: "facts" },
     pairs
       .filter(([, value]) => value || value === 0)
-      .map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+      .map(([name, value]) =>
+        h(
+          "div",
+          { class: typeof value === "string" && value.length > NARROW_FACT_CHARS && "wide" },
+          h("dt", {}, name),
+          h("dd", {}, value),
+        ),
+      ),
   );
 
 /** @param {IconName} name @param {string} title @param {Child} [text] @param {Child} [action] */
