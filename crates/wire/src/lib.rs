@@ -25,6 +25,7 @@
 
 mod arn;
 mod call;
+pub mod client;
 mod codec;
 mod credential;
 mod data;
