@@ -30,6 +30,7 @@ use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts};
 use crate::schedules::{self, Schedules};
 use crate::settings::Settings;
+use crate::stacks::{Stack, StackEntry};
 use crate::trace::Recent;
 
 /// Every kind of definition. One that refers to another comes after it.
@@ -40,6 +41,8 @@ fn kinds() -> Vec<Kind> {
         Kind::of::<ManagedPolicy>(),
         Kind::of::<SignIn>(),
         Kind::of::<Function>(),
+        Kind::of::<Stack>(),
+        Kind::of::<StackEntry>(),
         Kind::of::<Queue>(),
         Kind::of::<DeletedQueue>(),
         Kind::of::<Connection>(),

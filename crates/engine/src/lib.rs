@@ -23,6 +23,7 @@ mod room;
 pub mod salvage;
 pub mod schedules;
 mod settings;
+pub mod stacks;
 pub mod targets;
 mod time_travel;
 pub mod trace;

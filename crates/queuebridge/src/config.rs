@@ -15,6 +15,11 @@ use crate::auth::HostPattern;
 use crate::auth::keys::{KeyConfig, Rotation};
 use crate::server::tls::TlsConfig;
 
+/// Ours.
+const FILE_BYTES_MAX: usize = 16 << 20;
+/// Unquoted values that are taken as text (ours). Each costs a reading of the file.
+const UNQUOTED_MAX: usize = 256;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -43,6 +48,25 @@ fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Op
     Ok(Some(text))
 }
 
+/// Where a setting is text, an unquoted number, date or truth value means what it spells: `account = 111111111111`,
+/// `PORT = 8080`. An error comes with the text that its span is in.
+fn from_toml(text: &str) -> Result<Config, (String, toml::de::Error)> {
+    let (mut text, mut quoted) = (text.to_owned(), 0);
+    loop {
+        let error = match toml::from_str(&text) {
+            Ok(config) => return Ok(config),
+            Err(error) => error,
+        };
+        let is_bare = |value: &str| value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.:_".contains(&byte));
+        let wants_text = error.message().ends_with("expected a string") && quoted < UNQUOTED_MAX;
+        match error.span().filter(|span| wants_text && text.get(span.clone()).is_some_and(is_bare)) {
+            Some(span) => text.replace_range(span.clone(), &format!("'{}'", &text[span])),
+            None => return Err((text, error)),
+        }
+        quoted += 1;
+    }
+}
+
 impl Config {
     /// The file's settings, with the key for connection secrets from the environment if it is there.
     pub fn encryption(&self) -> EncryptionConfig {
@@ -53,8 +77,12 @@ impl Config {
         encryption
     }
 
+    pub fn text(path: &Path) -> std::io::Result<String> {
+        crate::text::read(path, FILE_BYTES_MAX)
+    }
+
     pub fn read(path: &Path) -> anyhow::Result<(Self, Rotation)> {
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = Self::text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let config = Self::parse(path, &text)?;
         let rotation = Rotation::new(path, text, &config);
         Ok((config, rotation))
@@ -62,7 +90,7 @@ impl Config {
 
     pub fn parse(path: &Path, text: &str) -> anyhow::Result<Self> {
         // The parser's own report quotes the line, which may hold a secret.
-        let mut config: Self = toml::from_str(text).map_err(|error| {
+        let mut config: Self = from_toml(text).map_err(|(text, error)| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
         })?;

@@ -9,6 +9,7 @@ pub mod operator;
 pub mod redrive;
 mod sandbox;
 mod session;
+pub mod stacks;
 pub mod status;
 pub mod trace;
 pub mod undelivered;
@@ -74,6 +75,9 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
         ("/session/describe", "queuebridge:DescribeSession", Needs::Nothing, post(session::describe)),
         ("/session/end", "queuebridge:SignOut", Needs::Nothing, post(session::end)),
         ("/session/start", "queuebridge:SignIn", Needs::Nothing, post(session::start)),
+        ("/stacks/close", "queuebridge:ApplyStack", Needs::Policy("stacks"), post(stacks::close)),
+        ("/stacks/open", "queuebridge:ApplyStack", Needs::Policy("stacks"), post(stacks::open)),
+        ("/stacks/save", "queuebridge:ApplyStack", Needs::Policy("stacks"), post(stacks::save)),
         ("/status", "queuebridge:GetStatus", Needs::Policy("status"), post(status::status)),
         ("/tail", "queuebridge:TailBus", Needs::Policy("tail"), post(trace::tail)),
         ("/trace", "queuebridge:Trace", Needs::Policy("trace"), post(trace::trace)),

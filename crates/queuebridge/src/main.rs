@@ -7,6 +7,7 @@ mod config;
 mod console;
 mod control;
 mod server;
+mod text;
 
 use std::process::ExitCode;
 

@@ -17,6 +17,16 @@ impl<'a> QueueUrl<'a> {
         let account = segments.next().filter(|segment| *segment != wire::OWN_ACCOUNT_SEGMENT).unwrap_or(account);
         Self { region: told_region(settings, url).unwrap_or(region), account, name }
     }
+
+    /// `origin` is the scheme and host by which a caller came.
+    pub fn text(&self, settings: &Settings, origin: Option<(&str, &str)>) -> String {
+        let Self { region, account, name } = self;
+        let (scheme, host) = origin.or_else(|| settings.endpoint_url.split_once("://")).unwrap_or_default();
+        match &settings.queue_url_domain {
+            Some(domain) => format!("{scheme}://sqs.{region}.{domain}/{account}/{name}"),
+            None => format!("{scheme}://{host}/{account}/{name}"),
+        }
+    }
 }
 
 /// Only a URL of the regional form tells its region.

@@ -64,7 +64,14 @@ impl<'a> Claim<'a> {
     }
 }
 
-impl Visitor<'_> {
+impl<'a> Visitor<'a> {
+    /// The default account's root, for a request that the server makes of itself at the operator's bidding.
+    pub fn operator(parts: &'a Parts) -> Self {
+        let scope = wire::Credential::of(parts);
+        let identity = Identity::root(wire::partition(region(&scope)), engine::access::DEFAULT_ACCOUNT).into();
+        Self { identity, scope, is_verified: false }
+    }
+
     /// The caller, unless its signature was made for another service.
     pub fn identity_for(&self, signing_name: &str) -> Result<&Arc<Identity>, Error> {
         if let Some(scope) = self.scope.as_ref().filter(|_| self.is_verified) {

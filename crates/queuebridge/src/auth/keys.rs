@@ -82,7 +82,7 @@ impl Rotation {
             let mut previous = self.handled.clone();
             loop {
                 let is_asked = tokio::time::timeout(LOOK_INTERVAL, hangups.recv()).await.is_ok();
-                let text = tokio::fs::read_to_string(&self.path).await.map_err(|error| error.to_string());
+                let text = tokio::task::block_in_place(|| Config::text(&self.path)).map_err(|error| error.to_string());
                 // A file that is half written may have a key without its policy, so it must first stand still.
                 if is_asked || (text != self.handled && text == previous) {
                     self.handled = text.clone();

@@ -38,6 +38,8 @@ pub struct Connection {
     pub json: bool,
     #[arg(skip)]
     signer: OnceLock<StandardSigner>,
+    #[arg(skip)]
+    client: OnceLock<Client>,
 }
 
 /// A server without keys takes an access key id of 12 digits as the account.
@@ -53,23 +55,34 @@ impl Connection {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, path: &str, request: &impl Serialize) -> anyhow::Result<T> {
-        let endpoint = self.endpoint.trim_end_matches('/');
+        let endpoint = self.endpoint();
         let url = parse_url(&format!("{endpoint}{}/{path}", control::PREFIX)).context("--endpoint")?;
         let request = Request::post(url)
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(request)?.into())?;
-        let roots = self.ca_bundle.as_deref().map(PrivateRoots::read).transpose().context("the CA bundle")?;
-        let client = Client::trusting(AddressPolicy::default(), roots.unwrap_or_default());
-        let reply = self.send(&client, request).await?;
+        let reply = self.send(request, control::SIGNING_NAME).await?;
         if !reply.status.is_success() {
             bail!("{}", String::from_utf8_lossy(&reply.body));
         }
         serde_json::from_slice(&reply.body).with_context(|| format!("{endpoint} is not a queuebridge server"))
     }
 
+    pub fn endpoint(&self) -> &str {
+        self.endpoint.trim_end_matches('/')
+    }
+
+    fn client(&self) -> anyhow::Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let roots = self.ca_bundle.as_deref().map(PrivateRoots::read).transpose().context("the CA bundle")?;
+        Ok(self.client.get_or_init(|| Client::trusting(AddressPolicy::default(), roots.unwrap_or_default())))
+    }
+
     /// Signs once the server has asked for it. Looking for credentials that a server without keys does not need could
     /// take seconds.
-    async fn send(&self, client: &Client, request: Request<Bytes>) -> anyhow::Result<Reply> {
+    pub async fn send(&self, request: Request<Bytes>, service: &str) -> anyhow::Result<Reply> {
+        let client = self.client()?;
         let send = async |request| {
             let reply = client.send(request, LIMITS).await;
             reply.with_context(|| {
@@ -82,8 +95,7 @@ impl Connection {
                 return Ok(reply);
             }
         }
-        let signed =
-            self.signer.get_or_init(StandardSigner::default).sign(request, control::SIGNING_NAME, &self.region()).await;
+        let signed = self.signer.get_or_init(StandardSigner::default).sign(request, service, &self.region()).await;
         send(signed.map_err(|error| {
             anyhow!("the server needs a key, such as AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY: {error}")
         })?)

@@ -11,6 +11,7 @@ mod json_log;
 mod peek;
 mod redrive;
 mod serve;
+mod stacks;
 mod status;
 mod table;
 mod tail;
@@ -41,6 +42,10 @@ pub enum Command {
     Redrive(redrive::Redrive),
     /// Look for damage in a stopped server's data folder, and save what is left
     Check(check::Check),
+    /// Create or update the resources of a CloudFormation, SAM or CDK template
+    Apply(stacks::Apply),
+    /// Delete what `apply` created
+    Destroy(stacks::Destroy),
     /// Say whether a pattern matches an event, and if not, which field failed
     Explain(explain::Explain),
     /// Show the path of one event or message, each attempt, and where it is now
@@ -65,6 +70,8 @@ impl Command {
         match self {
             Self::Serve(serve) => serve.run().await,
             Self::Check(check) => check.run(),
+            Self::Apply(apply) => apply.run().await,
+            Self::Destroy(destroy) => destroy.run().await,
             Self::Clock(clock) => clock.run().await,
             Self::Cluster(connection) => cluster::run(connection).await,
             Self::Completions { shell } => print_completions(shell),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use engine::functions::FunctionConfig;
@@ -17,6 +18,7 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
 use super::json_log::JsonLines;
+use super::stacks::AtStart;
 use crate::auth::keys::{self, ID_VARIABLE, SECRET_VARIABLE};
 use crate::auth::{Gate, HostPattern};
 use crate::config::Config;
@@ -48,6 +50,8 @@ pub struct Serve {
     /// A TOML file of keys, functions, remotes, limits and TLS
     #[arg(long, env = "QUEUEBRIDGE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    templates: AtStart,
     /// Without keys, also answer to this host name, or to all under *.NAME (repeatable)
     #[arg(long = "allow-host", env = "QUEUEBRIDGE_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
     allowed_hosts: Vec<HostPattern>,
@@ -125,6 +129,7 @@ impl Serve {
         // Parsed here, because clap would quote a bad value.
         let metrics_token =
             self.metrics_token.as_deref().map(str::parse::<MetricsToken>).transpose().map_err(anyhow::Error::msg)?;
+        let templates = self.templates.read()?;
         start_logging(self.log_level, self.log_format);
         server::raise_open_file_limit();
         let (listener, callback) = listen(self.listen, &config)?;
@@ -159,14 +164,16 @@ impl Serve {
         };
         let engine = Engine::start(settings).await?;
         rotation.map_or(Ok(()), |rotation| rotation.start(&engine))?;
-        match self.log_format {
-            LogFormat::Text => on_start(&engine),
+        let announce = |engine: &Engine| match self.log_format {
+            LogFormat::Text => on_start(engine),
             LogFormat::Json => tracing::info!(url = %engine.settings.endpoint_url, "listening"),
-        }
+        };
         let listeners = std::iter::once(listener).chain(callback).collect();
-        Server { engine, gate: Gate { allowed_hosts }, test_clock: self.test_clock, metrics_token }
-            .run(listeners, interrupted)
-            .await
+        let (gate, is_ready) = (Gate { allowed_hosts }, templates.is_empty().into());
+        let server = Arc::new(Server { engine, gate, test_clock: self.test_clock, metrics_token, is_ready });
+        let start = self.templates.apply(&server, templates, announce);
+        let (applied, served) = tokio::join!(start, server.clone().run(listeners, interrupted));
+        served.and(applied)
     }
 }
 

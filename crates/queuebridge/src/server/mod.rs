@@ -12,6 +12,7 @@ pub mod tls;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use engine::Engine;
@@ -35,6 +36,8 @@ pub struct Server {
     pub gate: Gate,
     pub test_clock: bool,
     pub metrics_token: Option<MetricsToken>,
+    /// Set once the templates of `--apply` are applied.
+    pub is_ready: AtomicBool,
 }
 
 /// How a request came. The server's own routes find it among the request's extensions.
@@ -72,9 +75,13 @@ pub fn interruption() -> std::io::Result<mpsc::Receiver<()>> {
 }
 
 impl Server {
-    pub async fn run(self, listeners: Vec<Listener>, mut interrupted: mpsc::Receiver<()>) -> anyhow::Result<()> {
+    pub async fn run(
+        self: Arc<Self>,
+        listeners: Vec<Listener>,
+        mut interrupted: mpsc::Receiver<()>,
+    ) -> anyhow::Result<()> {
         let engine = self.engine.clone();
-        let front = Arc::new(Front::new(Arc::new(self)));
+        let front = Arc::new(Front::new(self));
         let mut accepting: JoinSet<_> = listeners.into_iter().map(|listener| listener.accept(front.clone())).collect();
 
         engine.stopping().run_until_cancelled(interrupted.recv()).await;

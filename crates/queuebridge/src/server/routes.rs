@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
@@ -40,7 +41,7 @@ pub fn own(server: Arc<Server>) -> Router {
 }
 
 async fn health(State(server): State<Arc<Server>>) -> (StatusCode, &'static str) {
-    if server.engine.is_healthy() {
+    if server.engine.is_healthy() && server.is_ready.load(Ordering::SeqCst) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n")

@@ -27,12 +27,8 @@ pub const SHAREABLE: [&str; 8] = [
 const REPAIRS: [&str; 2] = ["sqs:GetQueueAttributes", "sqs:SetQueueAttributes"];
 
 pub fn url(caller: &Caller, Queue { account, region, name, .. }: &Queue) -> String {
-    let (settings, scheme) = (&caller.engine.settings, caller.transport.scheme());
-    match (&settings.queue_url_domain, caller.parts.headers.get(HOST).and_then(|host| host.to_str().ok())) {
-        (Some(domain), _) => format!("{scheme}://sqs.{region}.{domain}/{account}/{name}"),
-        (None, Some(host)) => format!("{scheme}://{host}/{account}/{name}"),
-        (None, None) => format!("{}/{account}/{name}", settings.endpoint_url),
-    }
+    let origin = caller.parts.headers.get(HOST).and_then(|host| Some((caller.transport.scheme(), host.to_str().ok()?)));
+    QueueUrl { region, account, name }.text(&caller.engine.settings, origin)
 }
 
 /// For an operation on the queue that a URL names.

@@ -1,0 +1,92 @@
+//! Removes the parts that a template no longer has. It deletes only what is still the one that the stack created.
+
+use std::collections::BTreeSet;
+
+use crate::deployment::{Action, Host};
+use crate::mistake::{Mistake, Result, wrong};
+use crate::part::{Kind, Seen};
+use crate::record::Entry;
+use crate::walk::Walk;
+
+impl<H: Host> Walk<'_, H> {
+    /// Removes what is obsolete of the part `key` before more is attached: a rule has room for few targets.
+    pub async fn make_room(&mut self, key: &str) -> Result<()> {
+        let Some((plan, owner)) = self.approved.zip(self.entries.get(key)) else { return Ok(()) };
+        let is_attached = |entry: &Entry| {
+            entry.resource == owner.resource && entry.address.parent().is_some_and(|parent| parent == owner.address)
+        };
+        let keys =
+            plan.obsolete.iter().filter(|key| self.entries.get(*key).is_some_and(is_attached)).cloned().collect();
+        self.remove(keys).await
+    }
+
+    pub async fn remove(&mut self, keys: BTreeSet<String>) -> Result<()> {
+        let mut turns = Vec::new();
+        for key in keys {
+            let entry = self.entries[&key].clone();
+            let unknown =
+                || Mistake::new(format!("the stack has the {}, which this version does not know", entry.address));
+            turns.push((entry.address.kind().ok_or_else(unknown)?, key, entry));
+        }
+        turns.sort_by_key(|((turn, _), ..)| *turn);
+        for ((_, kind), key, entry) in turns {
+            self.remove_one(kind, &entry).await?;
+            self.enter(key, None).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_one(&mut self, kind: &Kind, entry: &Entry) -> Result<()> {
+        let Entry { address, resource, .. } = entry;
+        let (answer, Some(stamp)) = self.look(kind, address).await? else { return Ok(()) };
+        let is_foreign =
+            entry.stamp.as_ref().is_some_and(|own| *own != stamp) || self.has_foreign_parent(entry).await?;
+        if is_foreign {
+            let note = format!("{resource}: the {address} stays, since it was deleted and made again by someone else");
+            self.plan.notes.push(self.scope.mask(&note));
+        }
+        if is_foreign || self.is_retained(entry) {
+            self.step(Action::Keep, entry);
+            return Ok(());
+        }
+        let seen = Seen { address, answer: &answer };
+        let held: u64 = kind.contents.iter().filter_map(|pointer| seen.text(pointer)?.parse::<u64>().ok()).sum();
+        if held > 0 && !self.deployment.options.delete_messages {
+            return wrong(format!(
+                "{resource}: the {address} would be deleted, and it holds {held} message(s). --delete-messages consents"
+            ));
+        }
+        if self.approved.is_some() {
+            let refuse = |reason: &str| Mistake::new(format!("{resource}: cannot delete the {address}: {reason}"));
+            if let Some((list, pointer)) = kind.occupants {
+                let listing = self.call(&list(address)).await?.map_err(|refusal| refuse(&refusal.message))?;
+                if let Some(name) = listing.pointer(pointer) {
+                    return Err(refuse(&format!("it holds {name}, which would go with it")));
+                }
+            }
+            self.send((kind.delete)(&seen)).await?.map_err(|refusal| refuse(&refusal.message))?;
+        }
+        self.step(Action::Delete, entry);
+        Ok(())
+    }
+
+    /// A parent has its turn after what is attached to it, so its entry is still there.
+    async fn has_foreign_parent(&self, entry: &Entry) -> Result<bool> {
+        let parent = entry.address.parent().and_then(|parent| self.entries.get(&parent.key()));
+        let Some((parent, (_, kind))) = parent.and_then(|parent| Some((parent, parent.address.kind()?))) else {
+            return Ok(false);
+        };
+        Ok(parent.stamp.is_some() && parent.stamp != self.look(kind, &parent.address).await?.1)
+    }
+
+    /// `DeletionPolicy` speaks of a resource that has left the template, and `UpdateReplacePolicy` of one that is
+    /// there under a new name. A part that an edit merely drops is deleted.
+    fn is_retained(&self, entry: &Entry) -> bool {
+        let Some(keeps_replaced) = self.keeps_replaced.get(&entry.resource) else { return entry.is_retained };
+        let is_replaced = entry.address.parent().map(|parent| parent.key()).is_none_or(|parent| {
+            !self.wanted.contains_key(&parent)
+                && self.entries.get(&parent).is_some_and(|one| one.resource == entry.resource)
+        });
+        *keeps_replaced && is_replaced
+    }
+}
