@@ -73,9 +73,11 @@ ALL = [*range(MESSAGES), *range(100, 105)]
 def salvage(folder, start_server):
     """Returns the report, and the messages that a server then has."""
     before = {file: file.read_bytes() for file in folder.iterdir()}
+    for path in [*before, folder]:
+        path.chmod(0o500)
     result = check(folder, "--salvage", folder.with_name("saved"))
     assert result.returncode == 0, result.stderr
-    assert all(file.read_bytes() == content for file, content in before.items())
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
     assert check(folder.with_name("saved")).returncode == 0
     return result.stdout, contents(start_server(store=str(folder.with_name("saved"))))
 
@@ -91,6 +93,7 @@ def test_a_whole_store_passes_the_check_unless_it_is_in_use(folder, start_server
 def test_the_check_makes_no_store_and_overwrites_no_folder(folder, tmp_path):
     assert "it holds no store" in check(tmp_path / "typo").stderr
     assert "it holds no store" in check(tmp_path / "typo", "--salvage", tmp_path / "saved").stderr
+    assert "it holds no store" in check(tmp_path).stderr
     assert "only a folder can be checked" in check("memory").stderr
     assert "exists. Name a new folder" in check(folder, "--salvage", folder).stderr
     assert list(tmp_path.iterdir()) == [folder]

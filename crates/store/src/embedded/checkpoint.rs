@@ -71,6 +71,10 @@ impl Checkpoint {
         copies.iter().try_for_each(|copy| copy.write(0, &bytes).and_then(|()| copy.sync())).map_err(Fault::Untrusted)
     }
 
+    pub fn total_length(&self) -> u64 {
+        self.segments.values().map(|usage| usage.length).sum()
+    }
+
     /// Whether nothing more will be written to the segment.
     pub fn is_sealed(&self, id: SegmentId) -> bool {
         id < [self.end.segment, self.kept_head, self.index_head][id.series() as usize]

@@ -16,26 +16,42 @@ use crate::StoreError;
 pub struct Folder {
     path: PathBuf,
     handle: File,
+    options: OpenOptions,
     /// The system releases the lock however the process ends.
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Folder {
     pub fn claim(path: &Path) -> Result<Self, StoreError> {
-        let place = path.display().to_string();
         if path.exists() && !path.is_dir() {
-            return Err(StoreError::Unusable { place, reason: "it is a file, not a folder".into() });
+            return Err(unusable(path, "it is a file, not a folder"));
         }
-        let unwritable =
-            |error| StoreError::Unusable { place: place.clone(), reason: format!("cannot write there: {error}") };
-        create_private_folder(path).map_err(unwritable)?;
-        let lock = private_file().create(true).open(path.join(mark::FILE)).map_err(unwritable)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), handle: File::open(path).map_err(unwritable)?, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(StoreError::InUse { place }),
-            Err(TryLockError::Error(error)) => Err(unwritable(error)),
-        }
+        let lock = create_private_folder(path).and_then(|()| private_file().create(true).open(path.join(mark::FILE)));
+        let lock = lock.map_err(|error| unusable(path, format!("cannot write there: {error}")))?;
+        Self::hold(path, private_file(), Some(lock))
     }
+
+    /// Needs no right to write, because a file system that has met an error often turns read-only.
+    pub fn claim_for_reading(path: &Path) -> Result<Self, StoreError> {
+        let lock = match File::open(path.join(mark::FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            opened => Some(opened.map_err(|error| unusable(path, error))?),
+        };
+        Self::hold(path, OpenOptions::new().read(true).clone(), lock)
+    }
+
+    fn hold(path: &Path, options: OpenOptions, lock: Option<File>) -> Result<Self, StoreError> {
+        lock.iter().try_for_each(File::try_lock).map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::InUse { place: path.display().to_string() },
+            TryLockError::Error(error) => unusable(path, format!("cannot lock it: {error}")),
+        })?;
+        let handle = File::open(path).map_err(|error| unusable(path, error))?;
+        Ok(Self { path: path.into(), handle, options, _lock: lock })
+    }
+}
+
+pub fn unusable(path: &Path, reason: impl ToString) -> StoreError {
+    StoreError::Unusable { place: path.display().to_string(), reason: reason.to_string() }
 }
 
 impl Disk for Folder {
@@ -53,11 +69,11 @@ impl Disk for Folder {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(private_file().open(self.path.join(name))?))
+        Ok(Arc::new(self.options.open(self.path.join(name))?))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(private_file().create(true).truncate(true).open(self.path.join(name))?))
+        Ok(Arc::new(self.options.clone().create(true).truncate(true).open(self.path.join(name))?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -74,7 +90,8 @@ impl Disk for Folder {
 
     fn volume(&self) -> io::Result<Volume> {
         let volume = rustix::fs::fstatvfs(&self.handle)?;
-        let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
+        // Some file systems do not know their size. There, only a write that fails shows that they are full.
+        let bytes = |blocks: u64| if volume.f_blocks == 0 { u64::MAX } else { blocks.saturating_mul(volume.f_frsize) };
         Ok(Volume { capacity_bytes: bytes(volume.f_blocks), available_bytes: bytes(volume.f_bavail) })
     }
 }

@@ -58,7 +58,7 @@ pub struct EmbeddedStore {
 
 impl EmbeddedStore {
     pub fn open(path: &Path, format_version: u32) -> Result<Self, StoreError> {
-        with_folder(path, |disk, place, sizes| {
+        with_folder(path, Folder::claim, |disk, place, sizes| {
             let (database, upkeep) = recovery::recover(disk, place, sizes, format_version)?;
             Self::start(database, upkeep)
         })
@@ -78,18 +78,17 @@ impl EmbeddedStore {
 
 /// Reads all of the store in a folder that no server is using, and changes nothing.
 pub fn inspect(path: &Path, format_version: u32, report: &mut dyn FnMut(Finding)) -> Result<(), StoreError> {
-    let has_store = [mark::FILE].into_iter().chain(checkpoint::FILES).any(|name| path.join(name).exists());
-    if has_store && with_folder(path, |disk, _, sizes| inspect::inspect(disk, &sizes, format_version, report))? {
-        return Ok(());
-    }
-    Err(StoreError::Unusable { place: path.display().to_string(), reason: "it holds no store".into() })
+    let read = |disk, _: &str, sizes| inspect::inspect(disk, &sizes, format_version, report);
+    let has_store = path.is_dir() && with_folder(path, Folder::claim_for_reading, read)?;
+    has_store.then_some(()).ok_or_else(|| folder::unusable(path, "it holds no store"))
 }
 
 fn with_folder<T>(
     path: &Path,
+    claim: fn(&Path) -> Result<Folder, StoreError>,
     work: impl FnOnce(Arc<dyn Disk>, &str, Sizes) -> Result<T, Fault>,
 ) -> Result<T, StoreError> {
-    let (folder, place) = (Folder::claim(path)?, path.display().to_string());
+    let (folder, place) = (claim(path)?, path.display().to_string());
     let sizes = folder.volume().map(|volume| Sizes::for_volume(volume.capacity_bytes)).map_err(Fault::Io);
     sizes.and_then(|sizes| work(Arc::new(folder), &place, sizes)).map_err(|fault| fault.at(&place))
 }

@@ -45,7 +45,7 @@ impl Survey {
 
         let is_ours = |copy: &Checkpoint| mark.is_some_and(|mark| mark.salt == copy.salt);
         let newest = copies.iter().flatten().max_by_key(|copy| (is_ours(copy), copy.generation)).cloned();
-        let is_unmarked = marked.is_some_and(|bytes| bytes.iter().all(|byte| *byte == 0));
+        let is_unmarked = marked.iter().flatten().all(|byte| *byte == 0);
         if is_unmarked && files.is_empty() && newest.as_ref().is_none_or(|newest| newest.end.commit == 0) {
             return Ok(None);
         }

@@ -40,6 +40,8 @@ pub struct Upkeep {
     replaced: Vec<(Weak<Version>, [SegmentId; 3])>,
     /// The lengths of the segments that only readers may still need.
     retired: BTreeMap<SegmentId, u64>,
+    /// Moving pages rewrites their parents too. Once that has cost more than it freed, it waits for new commits.
+    is_moving_futile: bool,
     marked_commit: Option<u64>,
     marked_at: Instant,
     checkpointed_at: Instant,
@@ -53,8 +55,18 @@ impl Upkeep {
         retired: BTreeMap<SegmentId, u64>,
     ) -> Self {
         let (marked_at, checkpointed_at) = (Instant::now(), Instant::now());
-        let (replaced, marked_commit) = Default::default();
-        Self { database, checkpoint, copies, replaced, retired, marked_commit, marked_at, checkpointed_at }
+        let (replaced, is_moving_futile, marked_commit) = Default::default();
+        Self {
+            database,
+            checkpoint,
+            copies,
+            replaced,
+            retired,
+            is_moving_futile,
+            marked_commit,
+            marked_at,
+            checkpointed_at,
+        }
     }
 
     /// Returns whether there is more to do at once.
@@ -91,15 +103,19 @@ impl Upkeep {
         self.give_back(pace)?;
         if let Some(layer) = self.freeze(pace) {
             self.advance(Some(&layer), &[])?;
-            self.checkpointed_at = Instant::now();
+            (self.checkpointed_at, self.is_moving_futile) = (Instant::now(), false);
             self.give_back(pace)?;
         }
         let sparse = self.sparse_segments(pace);
-        if !sparse.is_empty() {
-            self.advance(None, &sparse)?;
-            self.give_back(pace)?;
+        if sparse.is_empty() || self.is_moving_futile {
+            return Ok(false);
         }
-        Ok(!sparse.is_empty())
+        let before = self.checkpoint.total_length();
+        self.advance(None, &sparse)?;
+        self.is_moving_futile =
+            self.checkpoint.total_length() >= before && sparse.iter().all(|id| id.series() == Series::Index);
+        self.give_back(pace)?;
+        Ok(true)
     }
 
     fn sync_mark(&mut self) -> Result<(), Fault> {

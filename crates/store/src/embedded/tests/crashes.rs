@@ -6,6 +6,8 @@ use crate::embedded::disk::Disk;
 use crate::embedded::place::split_key;
 
 const SEEDS: u64 = 24;
+/// Here, moving the pages of one sparse segment leaves another one sparse, again and again.
+const SEED_WITH_FUTILE_MOVES: u64 = 150;
 const LIVES: usize = 30;
 
 struct Run {
@@ -102,7 +104,7 @@ impl Run {
 #[test]
 fn nothing_acknowledged_is_lost_whenever_the_process_or_the_power_ends() {
     let seeds = std::env::var("QUEUEBRIDGE_TEST_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in (0..seeds).chain([SEED_WITH_FUTILE_MOVES]) {
         println!("seed {seed}");
         let mut run =
             Run { rng: Rng::with_seed(seed), disk: SimulatedDisk::default(), model: Model::new(), doubt: None };

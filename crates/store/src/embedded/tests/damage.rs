@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::embedded::checkpoint;
 use crate::embedded::disk::Disk;
 use crate::embedded::inspect::{Finding, inspect};
 
@@ -103,10 +104,19 @@ fn swapped_files_and_those_of_another_store_are_refused_by_name() {
 }
 
 #[test]
+fn a_start_repairs_a_damaged_checkpoint_from_the_other() {
+    let (disk, model) = used_store(4);
+    for name in checkpoint::FILES {
+        disk.replace(name, b"damaged");
+        assert!(!assert_whole_or_refused(&disk, &model, &[name]));
+    }
+}
+
+#[test]
 fn without_its_checkpoints_a_store_is_refused_and_its_values_are_found() {
     let (disk, model) = used_store(3);
-    crate::embedded::checkpoint::FILES.iter().for_each(|name| disk.remove(name).unwrap());
-    assert!(assert_whole_or_refused(&disk, &model, &crate::embedded::checkpoint::FILES));
+    checkpoint::FILES.iter().for_each(|name| disk.remove(name).unwrap());
+    assert!(assert_whole_or_refused(&disk, &model, &checkpoint::FILES));
     let mut found = Model::new();
     let mut note = |finding| {
         if let Finding::Unindexed(Record { space, key, value }) = finding {
