@@ -91,6 +91,9 @@ fn queue(draft: &mut Draft) -> Result<()> {
     if let Some(given) = draft.properties.get_mut("SqsManagedSseEnabled").filter(|given| !given.is_null()) {
         *given = flag(given).at("SqsManagedSseEnabled")?.into();
     }
+    if let Some(given) = draft.properties.get_mut("RedrivePolicy").filter(|given| !given.is_null() && *given != "") {
+        *given = redrive_policy(given.take()).at("RedrivePolicy")?;
+    }
     let ending = if draft.get("FifoQueue").is_null() { "" } else { FIFO_ENDING };
     let name = draft.text_or("QueueName", &(draft.generated_name(NAME_CHARS_MAX - ending.len(), &[]) + ending))?;
     if name.ends_with(FIFO_ENDING) == ending.is_empty() {
@@ -110,6 +113,15 @@ fn queue(draft: &mut Draft) -> Result<()> {
     let (url, arn) = (format!("{}{name}", draft.site.queue_url_prefix), draft.site.arn("sqs", &name));
     draft.expose([("Ref", &url), ("Arn", &arn), ("QueueName", &name), ("QueueUrl", &url)]);
     Ok(())
+}
+
+/// A count in quotes is the same count, and no reason to update.
+fn redrive_policy(given: Value) -> Result<Value> {
+    let mut policy = document(given)?;
+    if let Some(count) = policy.get("maxReceiveCount").and_then(|count| count.as_str()?.parse::<u32>().ok()) {
+        policy.insert("maxReceiveCount".into(), count.into());
+    }
+    Ok(policy.into())
 }
 
 fn policy(draft: &mut Draft, property: &str) -> Result<()> {

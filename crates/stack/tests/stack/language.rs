@@ -95,3 +95,11 @@ fn the_last_of_a_repeated_key_counts_and_the_plan_says_so() {
     assert_eq!(plan.outputs["It"], "2");
     assert_eq!(plan.notes, ["t.yaml:3: It is given again on line 4, and only that one counts"]);
 }
+
+#[test]
+fn a_redrive_policy_is_the_same_however_it_is_written() {
+    for policy in ["{maxReceiveCount: 5}", "{maxReceiveCount: '5'}", r#"'{ "maxReceiveCount": "5" }'"#] {
+        let text = format!("Resources: {{Q: {{Type: AWS::SQS::Queue, Properties: {{RedrivePolicy: {policy}}}}}}}");
+        assert_eq!(apply(&text, &[]).unwrap().1[0].input["Attributes"]["RedrivePolicy"], r#"{"maxReceiveCount":5}"#);
+    }
+}
