@@ -18,8 +18,8 @@ const ZIP_BYTES_MAX: u64 = 50 << 20;
 const CODE_BYTES_MAX: u64 = 250 << 20;
 /// What tools and the server leave beside code. It changes by itself, and the store holds secrets.
 const NOT_CODE: [&str; 5] = [".aws-sam", ".git", "__pycache__", "cdk.out", "queuebridge-data"];
-/// Of the part of a stack's default name that people read.
-const STEM_CHARS_MAX: usize = 24;
+/// Of the part of a default name that people read (ours). Templates put the name into others that have 64 at most.
+const STEM_CHARS_MAX: usize = 12;
 
 /// The file itself, or the only template in a folder that `cdk synth` wrote.
 pub fn locate(path: &Path) -> anyhow::Result<PathBuf> {
