@@ -82,7 +82,7 @@ def send(server, request):
         path = prepared.url.removeprefix(server.url)
         connection.request(prepared.method, path, prepared.body, dict(prepared.headers))
         response = connection.getresponse()
-        return response.status, response.getheader("x-amzn-errortype", "") + response.read().decode()
+        return response.status, response.getheader("x-amzn-errortype", "") + response.read().decode(errors="replace")
 
 
 def control(server, key, path, body=None):

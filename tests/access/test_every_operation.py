@@ -191,7 +191,7 @@ def test_each_operation_is_refused_by_a_policy_that_denies_or_omits_its_action(w
 
 def test_the_owner_is_refused_only_the_administrators_routes_and_a_role_that_does_not_trust_it(walk):
     refused = walk.exceptions(lambda _: OWNER, lambda _, __, text: "not authorized" not in text)
-    paths = ("/clock/advance", "/cluster", "/encrypted/decrypt", "/encrypted/redrive")
+    paths = ("/backup", "/clock/advance", "/cluster", "/encrypted/decrypt", "/encrypted/redrive")
     assert refused.keys() - {"sts:AssumeRole"} == {f"queuebridge:{path}" for path in paths}
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -180,3 +181,13 @@ def test_a_failure_stands_out_among_a_thousand_queues(page, start_server):
     expect(console.main.get_by_role("link").nth(1)).to_have_text("q-876")
     page.keyboard.type("/q-543\n")
     console.expect_heading("q-543")
+
+
+def test_the_cluster_page_follows_nodes_and_shards(page, start_server, new_database):
+    first = start_server(store=new_database())
+    console = Console(page, first.url)
+    console.open("cluster")
+    rows = console.main.get_by_role("row").filter(has_text="Serving")
+    expect(rows).to_have_text([re.compile(rf"1 \(this one\).*:{first.port}.*0, 1, 2, 3$")])
+    second = start_server(store=first.store)
+    expect(rows).to_have_text([re.compile(rf":{node.port}.*[^, ]\d, \d$") for node in (first, second)])

@@ -28,7 +28,7 @@ class Load:
     """Three flows: `piped` by a pipe between two queues, `routed` by a rule to a queue, and FIFO groups that `ordered`
     reads directly. A send that fails is never repeated, except to the FIFO queue, where it has a deduplication id."""
 
-    def __init__(self, servers: list[Server]) -> None:
+    def __init__(self, servers: list[Server], reads: bool = True) -> None:
         self.servers = list(servers)
         self.acknowledged: set[str] = set()
         self.failures: list[str] = []
@@ -40,7 +40,10 @@ class Load:
         self._urls = self._define(servers[0])
         senders = [self._send_piped, self._send_routed, *(self._group_sender(f"g{n}") for n in range(GROUPS))]
         self._senders = [self._run(sender) for sender in senders]
-        self._readers = [self._run(lambda name=name: self._read(name)) for name in ("piped", "routed", "ordered.fifo")]
+        self._readers = self._start_readers() if reads else []
+
+    def _start_readers(self) -> list[threading.Thread]:
+        return [self._run(lambda name=name: self._read(name)) for name in ("piped", "routed", "ordered.fifo")]
 
     @staticmethod
     def _define(server: Server) -> dict[str, str]:
@@ -156,6 +159,13 @@ class Load:
         assert not self.acknowledged - set(self._arrivals), "these were lost"
         assert not [body for body, ids in self._arrivals.items() if len(ids) > 1], "these were stored or moved twice"
         print(f"{len(self.acknowledged)} messages arrived once each; {len(self.failures)} calls failed")
+
+    def check_copy(self, server: Server, acknowledged: set[str]) -> None:
+        """Like `finish`, on a copy of a closed load that read nothing. The copy must have at least these messages."""
+        self.servers, self.acknowledged = [server], acknowledged
+        self._ends.clear()
+        self._readers = self._start_readers()
+        self.finish()
 
     def close(self) -> None:
         self._sends_no_more.set()

@@ -3,10 +3,12 @@
 
 pub mod access;
 pub mod archives;
+pub mod backup;
 pub mod buses;
 mod catalog;
 mod clock;
 pub mod cluster;
+mod copier;
 pub mod delivery;
 pub mod destinations;
 mod driver;

@@ -5,18 +5,16 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use shard::{FORMAT_VERSION, Lane, Loss, QueueId};
-use store::{CommitError, Finding, Location, Record, Store, StoreError, Write};
+use store::{CommitError, Finding, Location, Record, Store, StoreError};
 
 use crate::catalog::stored;
 use crate::clock::Clock;
 use crate::cluster::space_of;
+use crate::copier::Copier;
 use crate::driver::answer;
 use crate::engine::StartError;
 use crate::keyring::FILE_IN_DATA_FOLDER;
 use crate::queues::Queue;
-
-/// Records are copied in commits of about this size.
-const COMMIT_BYTES: usize = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SalvageError {
@@ -95,44 +93,22 @@ pub fn salvage(folder: &Path, into: &Path) -> Result<Report, SalvageError> {
 
 fn copy(folder: &Path, into: &Path) -> Result<Report, SalvageError> {
     let store = store::open(&Location::Folder(into.into()), FORMAT_VERSION)?;
-    let mut copier = Copier { store: &*store, pending: BTreeMap::new(), bytes: 0 };
+    let mut copier = Copier::new(&*store);
     let mut outcome = Ok(());
     let mut report = read(folder, |record| {
         if outcome.is_ok() {
             outcome = copier.add(record);
         }
     })?;
-    outcome.and_then(|()| copier.commit())?;
+    let spaces = outcome.and_then(|()| copier.finish())?;
     if !report.losses.is_empty() {
-        let spaces = copier.pending.into_keys().filter(|space| *space != stored::SPACE);
-        report.losses.extend(mend(&*store, spaces)?);
+        report.losses.extend(mend(&*store, spaces.filter(|space| *space != stored::SPACE))?);
     }
     match fs::copy(folder.join(FILE_IN_DATA_FOLDER), into.join(FILE_IN_DATA_FOLDER)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         copied => copied.and_then(|_| fs::File::open(into.join(FILE_IN_DATA_FOLDER))?.sync_all())?,
     }
     Ok(report)
-}
-
-struct Copier<'a> {
-    store: &'a dyn Store,
-    /// Has every space that was met.
-    pending: BTreeMap<u16, Vec<Write>>,
-    bytes: usize,
-}
-
-impl Copier<'_> {
-    fn add(&mut self, Record { space, key, value }: Record) -> Result<(), SalvageError> {
-        self.bytes += key.len() + value.len();
-        self.pending.entry(space).or_default().push((key, Some(value)));
-        if self.bytes >= COMMIT_BYTES { self.commit() } else { Ok(()) }
-    }
-
-    fn commit(&mut self) -> Result<(), SalvageError> {
-        self.bytes = 0;
-        let mut pending = self.pending.iter_mut();
-        pending.try_for_each(|(space, writes)| Ok(self.store.acquire(*space)?.commit(std::mem::take(writes))?))
-    }
 }
 
 /// Makes the records agree with each other, so that a server can run on them, and says what that showed to be gone.

@@ -131,7 +131,8 @@ impl Client {
         })
     }
 
-    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
+    /// Like [`send`](Self::send), with no limits: it returns once the head is there, and leaves the body to the caller.
+    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
         let request = request.map(Full::new);
         let started = Instant::now();
         let response = match self.pooled.request(request.clone()).await {

@@ -1,6 +1,7 @@
 //! The server's own API, which the command line uses. Requests and answers are JSON; an error is one line of text.
 
 mod admission;
+pub mod backup;
 pub mod cluster;
 pub mod encrypted;
 mod map;
@@ -58,6 +59,7 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
     let list = Needs::Policy("undelivered");
     let queues = Needs::Policy("queues");
     vec![
+        ("/backup", "queuebridge:BackUp", Needs::Administrator, post(backup::stream)),
         ("/causes", "queuebridge:PeekMessages", queues, post(messages::causes)),
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
         ("/cluster", "queuebridge:DescribeCluster", Needs::Administrator, post(cluster::status)),

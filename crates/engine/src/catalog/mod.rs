@@ -103,6 +103,12 @@ impl Catalog {
         settings: &Settings,
     ) -> Result<(Self, Identity), StartError> {
         let view = cluster.as_ref().map_or_else(|| store.acquire(SPACE), |cluster| Ok(cluster.roster.view(SPACE)))?;
+        if view.get(&[stored::RESTORING_KEY.to_vec()])?.pop().flatten().is_some() {
+            return Err(StartError::Settings(format!(
+                "the restore into {} has not finished. If it is no longer running, restore into an empty store again",
+                settings.store
+            )));
+        }
         let identity = Identity::establish(&*store, &*view, cluster.as_deref(), settings)?;
         let (counters, image) = loop {
             if let Some(read) = stored::image(&*view)? {

@@ -15,6 +15,8 @@ pub(crate) const SPACE: u16 = 0;
 const PAGE_RECORDS: usize = 4096;
 /// No kind of definition is empty, so this key, and all that start with it, are free.
 pub(super) const COUNTERS_KEY: &[u8] = b"/";
+/// It is there from the first commit of a restore until the last.
+pub(crate) const RESTORING_KEY: &[u8] = b"/restoring";
 /// Changes that a cluster's log keeps (ours). A node that has missed more reads the whole catalog again.
 pub(super) const LOG_ENTRIES: u64 = 64;
 

@@ -30,8 +30,8 @@ pub use self::key::Key;
 use self::key::Status;
 pub(crate) use self::key::{Sealed, is_sealed};
 pub use self::protection::Protection;
-pub(crate) use self::secrets::FILE_IN_DATA_FOLDER;
 use self::secrets::SecretsKey;
+pub(crate) use self::secrets::{FILE_IN_DATA_FOLDER, install_own_key};
 pub(crate) use self::sharing::OwnKey;
 
 /// Why a key cannot be used. Each says what the server needs.
@@ -123,6 +123,10 @@ impl Keyring {
     /// The server's own key, if it has been given or made.
     pub(crate) fn own_key(&self) -> Option<Arc<Key>> {
         self.secrets.get()
+    }
+
+    pub(crate) fn self_made_key(&self) -> Option<String> {
+        self.secrets.self_made()
     }
 
     /// A stored record in clear, and its key if it was sealed.

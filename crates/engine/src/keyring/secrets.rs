@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine as _;
@@ -28,6 +28,7 @@ pub(super) struct SecretsKey(Mutex<State>);
 struct State {
     /// `None` for a store in memory, whose key is never written.
     source: Option<Material>,
+    is_given: bool,
     key: Option<Arc<Key>>,
     material: Option<[u8; MATERIAL_BYTES]>,
 }
@@ -39,14 +40,32 @@ impl State {
     }
 }
 
+/// Where a server that is given no key keeps the one that it makes.
+fn usual_file(store: &Location) -> Option<PathBuf> {
+    let file = match store {
+        Location::Memory => return None,
+        Location::Folder(folder) => folder.join(FILE_IN_DATA_FOLDER),
+        Location::Postgres(_) => FILE_FOR_POSTGRES.into(),
+    };
+    Some(std::path::absolute(&file).unwrap_or(file))
+}
+
+/// Copies a key's file to where a server on `store` looks for it, unless another key is there. Returns that place.
+pub(crate) fn install_own_key(from: PathBuf, store: &Location) -> Result<PathBuf, String> {
+    let material = Material::File { file: from }.read()?.material;
+    let file = usual_file(store).ok_or("a store in memory keeps no key")?;
+    let installed = Material::File { file: file.clone() };
+    make_file(&file, &material).map_err(|error| format!("cannot write {installed:?}: {error}"))?;
+    if installed.read()?.material != material {
+        return Err(format!("{installed:?} holds another store's key. Run this in another folder"));
+    }
+    Ok(file)
+}
+
 impl SecretsKey {
     pub fn configure(&self, given: Option<&Material>, store: &Location) -> Result<(), String> {
-        let file = match store {
-            Location::Memory => None,
-            Location::Folder(folder) => Some(folder.join(FILE_IN_DATA_FOLDER)),
-            Location::Postgres(_) => Some(FILE_FOR_POSTGRES.into()),
-        };
-        let file = file.map(|file| Material::File { file: std::path::absolute(&file).unwrap_or(file) });
+        let file = usual_file(store).map(|file| Material::File { file });
+        self.0.lock().is_given = given.is_some();
         let Some(source) = given.cloned().or(file) else { return Ok(()) };
         let is_unmade = matches!(&source, Material::File { file } if !file.exists());
         let version = (!is_unmade).then(|| source.read()).transpose();
@@ -62,6 +81,12 @@ impl SecretsKey {
 
     pub fn material(&self) -> Option<[u8; MATERIAL_BYTES]> {
         self.0.lock().material
+    }
+
+    /// In base64. `None` if the operator gave it, and so has it.
+    pub fn self_made(&self) -> Option<String> {
+        let state = self.0.lock();
+        state.material.filter(|_| !state.is_given).map(|material| BASE64_STANDARD.encode(material))
     }
 
     /// Takes another node's key. If this node has a different one, the error says where that is from.

@@ -1,6 +1,7 @@
 // Every page, in the order of the navigation. The first is the home page.
 
 import { KINDS } from "../kinds/index.js";
+import { clusterPage } from "./cluster.js";
 import { deadLettersPage } from "./dead-letters.js";
 import { listPage } from "./list.js";
 import { mapPage } from "./map.js";
@@ -16,6 +17,7 @@ export const PAGES = [
   undeliveredPage,
   tracePage,
   sandboxPage,
+  clusterPage,
   ...KINDS.map(listPage),
   resourcePage,
 ];

@@ -19,6 +19,7 @@ const PATHS = {
   inbox: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14",
   trace: "M3.5 2v12M3.5 4H9M6.5 8H13M9 12h4.5",
   sandbox: "M6 2h4M6.5 2v4.5L2.5 13.5h11l-4-7V2M4.5 10.5h7",
+  cluster: "M2.5 2.5h11v4.5h-11zM2.5 9h11v4.5h-11zM5 4.7v.1M5 11.2v.1",
   search: "M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9zM10.5 10.5L14 14",
   check: "M3 8.5l3.5 3.5L13 4.5",
   close: "M4 4l8 8M12 4l-8 8",

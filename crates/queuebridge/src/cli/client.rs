@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
-use http::Request;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use outbound::client::tls::PrivateRoots;
-use outbound::client::{AddressPolicy, Client, Limits, Reply, parse_url};
+use outbound::client::{AddressPolicy, Client, SendError, parse_url};
 use outbound::remote::StandardSigner;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 use wire::error::common::MISSING_AUTHENTICATION_TOKEN;
 
 use super::terminal::inert_lines;
@@ -20,7 +23,8 @@ use crate::control;
 use crate::control::operator::DEFAULT_REGION;
 
 /// A command may wait for a day of retries to be played through.
-const LIMITS: Limits = Limits { timeout: Duration::from_secs(3600), body_bytes_max: 256 << 20 };
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3600);
+const ANSWER_BYTES_MAX: usize = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -55,16 +59,22 @@ impl Connection {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, path: &str, request: &impl Serialize) -> anyhow::Result<T> {
+        let answer = read(self.open(path, request).await?.into_body()).await?;
+        serde_json::from_slice(&answer).with_context(|| format!("{} is not a queuebridge server", self.endpoint))
+    }
+
+    /// A successful answer of one of the server's own routes, with its body unread.
+    pub async fn open(&self, path: &str, request: &impl Serialize) -> anyhow::Result<Response<Incoming>> {
         let endpoint = self.endpoint();
         let url = parse_url(&format!("{endpoint}{}/{path}", control::PREFIX)).context("--endpoint")?;
         let request = Request::post(url)
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(request)?.into())?;
-        let reply = self.send(request, control::SIGNING_NAME).await?;
-        if !reply.status.is_success() {
-            bail!("{}", String::from_utf8_lossy(&reply.body));
+        let response = self.send(request, control::SIGNING_NAME).await?;
+        if !response.status().is_success() {
+            bail!("{}", String::from_utf8_lossy(&read(response.into_body()).await?));
         }
-        serde_json::from_slice(&reply.body).with_context(|| format!("{endpoint} is not a queuebridge server"))
+        Ok(response)
     }
 
     pub fn endpoint(&self) -> &str {
@@ -81,18 +91,18 @@ impl Connection {
 
     /// Signs once the server has asked for it. Looking for credentials that a server without keys does not need could
     /// take seconds.
-    pub async fn send(&self, request: Request<Bytes>, service: &str) -> anyhow::Result<Reply> {
+    pub async fn send(&self, request: Request<Bytes>, service: &str) -> anyhow::Result<Response<Incoming>> {
         let client = self.client()?;
         let send = async |request| {
-            let reply = client.send(request, LIMITS).await;
-            reply.with_context(|| {
+            let response = timeout(ANSWER_TIMEOUT, client.exchange(request)).await;
+            response.unwrap_or(Err(SendError::TimedOut(ANSWER_TIMEOUT))).with_context(|| {
                 format!("no answer from {}; is the server running there? See --endpoint", self.endpoint)
             })
         };
         if self.signer.get().is_none() && !names_an_account() {
-            let reply = send(request.clone()).await?;
-            if reply.headers.get(control::ERROR_TYPE).is_none_or(|kind| kind != MISSING_AUTHENTICATION_TOKEN.shape) {
-                return Ok(reply);
+            let response = send(request.clone()).await?;
+            if response.headers().get(control::ERROR_TYPE).is_none_or(|it| it != MISSING_AUTHENTICATION_TOKEN.shape) {
+                return Ok(response);
             }
         }
         let signed = self.signer.get_or_init(StandardSigner::default).sign(request, service, &self.region()).await;
@@ -102,10 +112,19 @@ impl Connection {
         .await
     }
 
-    /// Prints an answer as JSON if that was asked for, and otherwise for people.
     pub fn print(&self, answer: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
-        use std::io::Write;
-        let text = if self.json { serde_json::to_string_pretty(answer)? } else { for_people() };
-        Ok(writeln!(std::io::stdout(), "{}", inert_lines(&text))?)
+        print(self.json, answer, for_people)
     }
+}
+
+pub async fn read(body: Incoming) -> anyhow::Result<Bytes> {
+    let body = timeout(ANSWER_TIMEOUT, Limited::new(body, ANSWER_BYTES_MAX).collect()).await?;
+    Ok(body.map_err(|error| anyhow!("the server's answer broke off: {error}"))?.to_bytes())
+}
+
+/// Prints an answer as JSON if that was asked for, and otherwise for people.
+pub fn print(as_json: bool, answer: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
+    use std::io::Write;
+    let text = if as_json { serde_json::to_string_pretty(answer)? } else { for_people() };
+    Ok(writeln!(std::io::stdout(), "{}", inert_lines(&text))?)
 }

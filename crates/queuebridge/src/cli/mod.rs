@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod check;
 mod client;
 mod clock;
@@ -61,6 +62,10 @@ pub enum Command {
     /// Decrypt and redrive the events that a disabled or missing key stopped
     #[command(subcommand)]
     Encrypted(encrypted::Encrypted),
+    /// Copy all that a running server has stored into a file, as of one instant
+    Backup(backup::Backup),
+    /// Load a backup into an empty store of any kind
+    Restore(backup::Restore),
     /// Print a shell's script for completing these commands
     Completions { shell: clap_complete::Shell },
 }
@@ -74,6 +79,8 @@ impl Command {
             Self::Destroy(destroy) => destroy.run().await,
             Self::Clock(clock) => clock.run().await,
             Self::Cluster(connection) => cluster::run(connection).await,
+            Self::Backup(backup) => backup.run().await,
+            Self::Restore(restore) => tokio::task::spawn_blocking(|| restore.run()).await?,
             Self::Completions { shell } => print_completions(shell),
             Self::Demo(demo) => demo.run().await,
             Self::Peek(peek) => peek.run().await,

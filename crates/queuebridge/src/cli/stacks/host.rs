@@ -23,7 +23,7 @@ use wire::sqs::error::QUEUE_DELETED_RECENTLY;
 use super::files;
 use crate::api;
 use crate::auth::Visitor;
-use crate::cli::client::Connection;
+use crate::cli::client::{Connection, read};
 use crate::control::stacks::{Close, Save, Session};
 use crate::server::{Server, Transport};
 
@@ -71,8 +71,8 @@ impl Link {
         encoded.headers_mut().insert(AUTHORIZATION, scope.try_into()?);
         match self {
             Self::Remote(connection) => {
-                let reply = connection.send(encoded, service).await?;
-                Ok(request.decode(reply.status, &reply.headers, &reply.body))
+                let (head, body) = connection.send(encoded, service).await?.into_parts();
+                Ok(request.decode(head.status, &head.headers, &read(body).await?))
             }
             Self::Local(server) => {
                 let ((parts, body), transport) =

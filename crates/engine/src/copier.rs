@@ -1,0 +1,40 @@
+//! Fills a store with records that come from elsewhere.
+
+use std::collections::BTreeMap;
+
+use store::{CommitError, Record, Store, Write};
+
+/// Records are copied in commits of about this size.
+const COMMIT_BYTES: usize = 2 << 20;
+
+pub(crate) struct Copier<'a> {
+    store: &'a dyn Store,
+    /// Has every space that was met.
+    pending: BTreeMap<u16, Vec<Write>>,
+    bytes: usize,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(store: &'a dyn Store) -> Self {
+        Self { store, pending: BTreeMap::new(), bytes: 0 }
+    }
+
+    pub fn add(&mut self, Record { space, key, value }: Record) -> Result<(), CommitError> {
+        self.bytes += key.len() + value.len();
+        self.pending.entry(space).or_default().push((key, Some(value)));
+        if self.bytes >= COMMIT_BYTES { self.commit() } else { Ok(()) }
+    }
+
+    /// Returns the spaces that have records.
+    pub fn finish(mut self) -> Result<impl Iterator<Item = u16> + use<>, CommitError> {
+        self.commit().map(|()| self.pending.into_keys())
+    }
+
+    fn commit(&mut self) -> Result<(), CommitError> {
+        self.bytes = 0;
+        for (space, writes) in self.pending.iter_mut().filter(|(_, writes)| !writes.is_empty()) {
+            self.store.acquire(*space).map_err(CommitError::Unknown)?.commit(std::mem::take(writes))?;
+        }
+        Ok(())
+    }
+}
