@@ -116,10 +116,10 @@ def test_metrics_are_listed_by_filter(cloudwatch, traffic):
 
 
 def test_a_list_has_500_metrics_a_page(server):
-    for number in range(101):
+    for number in range(56):
         server.sqs.create_queue(QueueName=f"queue-{number}")
     pages = [page["Metrics"] for page in server.client("cloudwatch").get_paginator("list_metrics").paginate()]
-    assert ([len(page) for page in pages], len({str(one) for page in pages for one in page})) == ([500, 5], 505)
+    assert ([len(page) for page in pages], len({str(one) for page in pages for one in page})) == ([500, 4], 504)
 
 
 def test_bad_requests_get_cloudwatchs_codes(cloudwatch):
@@ -130,6 +130,7 @@ def test_bad_requests_get_cloudwatchs_codes(cloudwatch):
         ("InvalidParameterValue", {"Statistics": ["Median"]}),
         ("InvalidParameterValue", {"EndTime": good["StartTime"]}),
         ("InvalidParameterValue", {"Statistics": None, "ExtendedStatistics": ["p99"]}),
+        ("InvalidParameterValue", {"Statistics": None, "ExtendedStatistics": ["Sum"]}),
         ("InvalidParameterCombination", {"Statistics": None}),
         ("InvalidParameterCombination", {"EndTime": good["StartTime"] + timedelta(days=2)}),
     ]

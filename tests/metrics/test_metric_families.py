@@ -36,14 +36,20 @@ def test_a_fifo_queue_counts_duplicates_and_busy_groups(server):
     assert orders.now("ApproximateNumberOfGroupsWithInflightMessages") == [2]
 
 
-def test_a_fair_queue_counts_its_noisy_groups(server):
+def test_a_fair_queue_counts_its_noisy_and_its_quiet_groups(server):
     url, _ = queue(server, "fair")
     entries = [{"Id": str(number), "MessageBody": "x", "MessageGroupId": "loud"} for number in range(10)]
     server.sqs.send_message_batch(QueueUrl=url, Entries=entries)
     fair = Metrics(server, "SQS", QueueName="fair")
     assert fair.now("ApproximateNumberOfNoisyGroups") == [0]
-    receive(server.sqs, url, 5)
-    assert fair.now("ApproximateNumberOfNoisyGroups") == [1]
+    quiet = [f"{name}InQuietGroups" for name in DEPTHS]
+    assert fair.now(*quiet) == [10, 0, 0]
+    receive(server.sqs, url, 5, VisibilityTimeout=600)
+    server.advance("5m")
+    server.sqs.send_message(QueueUrl=url, MessageBody="x", MessageGroupId="calm")
+    assert fair.now("ApproximateNumberOfNoisyGroups", *DEPTHS, *quiet) == [1, 6, 5, 0, 1, 0, 0]
+    age, quiet_age = fair.now("ApproximateAgeOfOldestMessage", "ApproximateAgeOfOldestMessageInQuietGroups")
+    assert quiet_age < 300 <= age
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -96,6 +96,13 @@ def test_a_mapping_has_tags(bench):
     assert client(bench).list_tags(Resource=arn)["Tags"] == {"b": "2"}
 
 
+def test_asking_for_the_event_counts_is_read_back(bench):
+    asked = {"Metrics": ["EventCount"]}
+    uuid = create(bench, MetricsConfig=asked)["UUID"]
+    assert client(bench).update_event_source_mapping(UUID=uuid, BatchSize=5)["MetricsConfig"] == asked
+    assert "MetricsConfig" not in client(bench).update_event_source_mapping(UUID=uuid, MetricsConfig={"Metrics": []})
+
+
 def test_what_cannot_work_is_refused_with_its_reason(bench):
     for options, reason in [
         ({"BatchSize": 11}, "window in seconds must be greater than 0"),
@@ -106,6 +113,7 @@ def test_what_cannot_work_is_refused_with_its_reason(bench):
         (filtering({"body": []}), "Invalid filter pattern definition"),
         (filtering(*[{"body": ["a"]}] * 11), "at most 10 filters"),
         ({"MaximumRetryAttempts": 2}, "MaximumRetryAttempts"),
+        ({"MetricsConfig": {"Metrics": ["KafkaMetrics"]}}, "not KafkaMetrics"),
         ({"ProvisionedPollerConfig": {"MinimumPollers": 2}}, "ProvisionedPollerConfig"),
     ]:
         with pytest.raises(ClientError, match=f"InvalidParameterValueException.*{reason}"):

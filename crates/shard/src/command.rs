@@ -110,6 +110,22 @@ pub struct Depth {
     pub busy_groups: u64,
     /// Tenants of a standard queue that must wait for the quiet ones.
     pub noisy_groups: u64,
+    /// Given while there are such tenants.
+    pub quiet: Option<QuietDepth>,
+}
+
+/// A depth without the messages of noisy tenants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QuietDepth {
+    pub visible: u64,
+    pub in_flight: u64,
+    pub oldest: Option<Timestamp>,
+}
+
+impl Depth {
+    pub fn in_quiet_groups(self) -> Self {
+        self.quiet.map_or(self, |QuietDepth { visible, in_flight, oldest }| Self { visible, in_flight, oldest, ..self })
+    }
 }
 
 /// For a duplicate, this describes the first message.

@@ -70,14 +70,20 @@ const NAMESPACES: [Namespace; 5] = [
 pub const ATTEMPTS: &[Stat] = &[Staged, Succeeded, AttemptsFailed];
 
 const QUEUE: &[Dimensions] = &[By::Resource(Kind::Queue)];
+const FAIR: &[Dimensions] = &[By::StandardQueue];
 #[rustfmt::skip]
 const SQS: &[Metric] = &[
     Metric("ApproximateAgeOfOldestMessage", Seconds, QUEUE, Level(age_seconds)),
+    Metric("ApproximateAgeOfOldestMessageInQuietGroups", Seconds, FAIR, Level(|it, at| age_seconds(&it.in_quiet_groups(), at))),
     Metric("ApproximateNumberOfGroupsWithInflightMessages", Count, &[By::FifoQueue], Level(|it, _| it.busy_groups)),
     Metric("ApproximateNumberOfMessagesDelayed", Count, QUEUE, Level(|it, _| it.delayed)),
+    // A message joins its group when its delay ends.
+    Metric("ApproximateNumberOfMessagesDelayedInQuietGroups", Count, FAIR, Level(|it, _| it.delayed)),
     Metric("ApproximateNumberOfMessagesNotVisible", Count, QUEUE, Level(|it, _| it.in_flight)),
+    Metric("ApproximateNumberOfMessagesNotVisibleInQuietGroups", Count, FAIR, Level(|it, _| it.in_quiet_groups().in_flight)),
     Metric("ApproximateNumberOfMessagesVisible", Count, QUEUE, Level(|it, _| it.visible)),
-    Metric("ApproximateNumberOfNoisyGroups", Count, &[By::StandardQueue], Level(|it, _| it.noisy_groups)),
+    Metric("ApproximateNumberOfMessagesVisibleInQuietGroups", Count, FAIR, Level(|it, _| it.in_quiet_groups().visible)),
+    Metric("ApproximateNumberOfNoisyGroups", Count, FAIR, Level(|it, _| it.noisy_groups)),
     Metric("NumberOfDeduplicatedSentMessages", Count, &[By::FifoQueue], Counted(&[Deduplicated])),
     Metric("NumberOfEmptyReceives", Count, QUEUE, Counted(&[EmptyReceives])),
     Metric("NumberOfMessagesDeleted", Count, QUEUE, Counted(&[Deleted])),

@@ -35,6 +35,8 @@ pub struct Mapping {
     pub filters: Vec<String>,
     pub reports_failures: bool,
     pub maximum_concurrency: Option<u32>,
+    /// Whether `MetricsConfig` asks for the event counts. They are published for every mapping.
+    pub asks_for_metrics: bool,
     pub tags: BTreeMap<String, String>,
     pub modified_at: Timestamp,
     pub last_change: Change,

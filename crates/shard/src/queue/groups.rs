@@ -23,6 +23,7 @@ pub(super) struct Group {
     pub in_flight: BTreeSet<Seq>,
     /// Where to find the messages that did not fit into `ready`. Each range starts at a chunk.
     pub parked: VecDeque<Range<Seq>>,
+    parked_messages: usize,
     slot: Slot,
 }
 
@@ -56,10 +57,21 @@ impl Group {
 
     /// `may_split` allows a range of its own.
     pub fn park(&mut self, chunk: Seq, seq: Seq, may_split: bool) {
+        self.parked_messages += 1;
         match self.parked.back_mut() {
             Some(last) if !may_split || chunk <= last.end.plus(PARKED_GAP_MAX) => last.end = seq.plus(1),
             _ => self.parked.push_back(chunk..seq.plus(1)),
         }
+    }
+
+    /// For parked messages that were listed or removed.
+    pub fn note_unparked(&mut self, messages: usize) {
+        self.parked_messages = self.parked_messages.saturating_sub(messages);
+    }
+
+    /// Its messages that are ready or parked.
+    pub fn waiting(&self) -> usize {
+        self.ready.len() + self.parked_messages
     }
 
     pub fn unpark_below(&mut self, position: Seq) {
@@ -119,9 +131,18 @@ impl Groups {
     }
 
     /// Tenants that have messages waiting, and take their turn after the quiet ones.
-    pub fn noisy(&self) -> usize {
-        let behind = self.line.keys().rev().take_while(|turn| turn.noise > 0);
-        behind.filter(|turn| self.totals.is_noisy(turn.noise)).count()
+    pub fn noisy(&self) -> impl Iterator<Item = GroupKey> {
+        let behind = self.line.iter().rev().take_while(|(turn, _)| turn.noise > 0);
+        behind.filter(|(turn, _)| self.totals.is_noisy(turn.noise)).map(|(_, key)| *key)
+    }
+
+    /// The earliest message that is in flight, or next in its group.
+    pub fn first_listed_apart_from(&self, excluded: &[GroupKey]) -> Option<Seq> {
+        let groups = self.by_key.iter().filter(|(key, _)| !excluded.contains(key));
+        groups
+            .flat_map(|(_, it)| it.ready.first().map(|(_, seq)| seq).into_iter().chain(it.in_flight.first()))
+            .min()
+            .copied()
     }
 
     pub fn get(&self, key: GroupKey) -> Option<&Group> {

@@ -9,8 +9,9 @@ use super::chunk::{self, Entry, Manifest, Place};
 use super::paging::{Page, Span};
 use super::{Context, Delayed, Queue};
 use crate::batch::{Batch, Read, Records};
-use crate::command::{Refusal, Reply};
+use crate::command::{QuietDepth, Refusal, Reply};
 use crate::ids::{RequestId, Seq};
+use crate::message::GroupKey;
 use crate::peek::{Delays, Peek, PeekPage, Peeked, Position, Standing};
 use crate::record::{self, Corrupt, Kind};
 use crate::task::Task;
@@ -101,6 +102,18 @@ impl Queue {
                 && !manifest.is_dead_letter(entry);
             (!is_poison || passed == POISON_PASSED_MAX).then(|| (position, manifest.entered_at(entry)))
         })
+    }
+
+    /// The tail counts as quiet until it has been sorted into groups.
+    pub(super) fn quiet_depth(&self, noisy: &[GroupKey]) -> QuietDepth {
+        let in_flight = self.groups.totals().in_flight as u64;
+        let mut quiet = QuietDepth { visible: self.record.stored - in_flight, in_flight, oldest: None };
+        for group in noisy.iter().filter_map(|key| self.groups.get(*key)) {
+            quiet.visible = quiet.visible.saturating_sub(group.waiting() as u64);
+            quiet.in_flight -= group.in_flight.len() as u64;
+        }
+        let oldest = self.groups.first_listed_apart_from(noisy).and_then(|seq| self.chunks.entry(seq));
+        QuietDepth { oldest: oldest.map(|entry| entry.sent_at), ..quiet }
     }
 
     /// `None` if an older message may be on disk.

@@ -188,8 +188,9 @@ impl Queue {
         let first_immature = self.deduplication.first_after(now - delay).filter(|_| !delay.is_zero());
         let immature = first_immature.map_or(0, |first| self.record.next.0 - first.0).min(waiting);
         let busy_groups = if self.fifo() { self.groups.totals().busy as u64 } else { 0 };
-        let (delayed, noisy_groups) = (self.record.delayed + immature, self.groups.noisy() as u64);
-        Depth { visible: waiting - immature, in_flight, delayed, oldest, busy_groups, noisy_groups }
+        let (delayed, noisy) = (self.record.delayed + immature, self.groups.noisy().collect::<Vec<_>>());
+        let (noisy_groups, quiet) = (noisy.len() as u64, (!noisy.is_empty()).then(|| self.quiet_depth(&noisy)));
+        Depth { visible: waiting - immature, in_flight, delayed, oldest, busy_groups, noisy_groups, quiet }
     }
 
     /// Accepts a message. One that must wait is handed back, with its due time, for the lane of delays.
@@ -277,6 +278,9 @@ impl Queue {
 
     fn remove(&mut self, seq: Seq, entry: &Entry) {
         self.forget_attempt(entry);
+        if entry.place == Place::OnDisk && seq < self.cursor {
+            self.groups.update(entry.group, |group| group.note_unparked(1));
+        }
         self.place(seq, Place::OnDisk);
         self.chunks.write(seq, None);
         self.record.stored -= 1;

@@ -300,7 +300,9 @@ impl Queue {
         for first in chunks {
             let entries = self.chunks.manifest(first).live(first);
             let parked = entries.filter(|(_, entry)| entry.group == group && entry.place == Place::OnDisk);
-            parked.map(|(seq, _)| seq).collect::<Vec<_>>().into_iter().for_each(|seq| self.make_ready(seq, cx.now));
+            let parked: Vec<_> = parked.map(|(seq, _)| seq).collect();
+            self.groups.update(group, |group| group.note_unparked(parked.len()));
+            parked.into_iter().for_each(|seq| self.make_ready(seq, cx.now));
             if is_full(self) {
                 end = self.chunk_end(first);
                 break;

@@ -73,6 +73,28 @@ fn a_quiet_tenant_is_served_ahead_of_a_noisy_backlog() {
 }
 
 #[test]
+fn the_quiet_depth_leaves_out_a_noisy_backlog_as_that_shrinks() {
+    let (mut sim, queue) = with_queue(false);
+    fill(&mut sim, queue, 3000, named("noisy"));
+    assert_eq!(sim.depth(queue).quiet, None);
+    sim.receive(queue, receive(10, 600));
+    sim.advance(seconds(5));
+    let (arrived, oldest) = (START + seconds(5), Some(START));
+    fill(&mut sim, queue, 1, named("quiet"));
+    assert_eq!(sim.depth(queue).quiet, Some(QuietDepth { visible: 1, in_flight: 0, oldest: Some(arrived) }));
+    let quiet = Some(QuietDepth { visible: 0, in_flight: 1, oldest: Some(arrived) });
+    (0..100).for_each(|_| drop(sim.receive(queue, receive(10, 600))));
+    assert_eq!((sim.depth(queue).quiet, sim.depth(queue).oldest), (quiet, oldest));
+
+    // Parked messages that leave are no longer taken off the count.
+    let positions = sim.peek(queue, 3001)[2500..3000].iter().filter_map(|message| message.position).collect();
+    let step = Step { source: Source::Outside, effects: Vec::new() };
+    sim.call(HOME, Command::Extract { queue: queue.id, positions, step });
+    fill(&mut sim, queue, 3, named("late"));
+    assert_eq!(sim.depth(queue).in_quiet_groups().visible, 3);
+}
+
+#[test]
 fn a_slow_tenant_with_few_messages_in_flight_does_not_take_the_last_consumer() {
     let (mut sim, queue) = with_queue(false);
     fill(&mut sim, queue, 100, named("slow"));

@@ -34,6 +34,7 @@ pub static MAPPING: Kind = Kind {
             "FilterCriteria": {},
             "FunctionResponseTypes": [],
             "MaximumBatchingWindowInSeconds": 0,
+            "MetricsConfig": {},
             "ScalingConfig": {},
         } under create)]
     },
@@ -54,7 +55,7 @@ pub static MAPPING: Kind = Kind {
 };
 
 fn mapping(draft: &mut Draft) -> Result<()> {
-    draft.pass_over("MetricsConfig ProvisionedPollerConfig", "there is no CloudWatch here, and no pollers to reserve");
+    draft.pass_over("ProvisionedPollerConfig", "there are no pollers to reserve");
     let (queue, function, tags) = (draft.text("EventSourceArn")?, function::named(draft)?, draft.tags()?);
     let input = draft.rest(Value::Null);
     draft.add::<CreateEventSourceMappingRequest>(&MAPPING, &[&queue, &function], input)?.tags = tags;

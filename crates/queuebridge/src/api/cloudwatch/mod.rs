@@ -32,7 +32,8 @@ async fn get_metric_statistics(
     request: GetMetricStatisticsInput,
 ) -> Result<GetMetricStatisticsOutput, Error> {
     let names = match (&request.statistics, &request.extended_statistics) {
-        (Some(names), None) | (None, Some(names)) => names,
+        (Some(names), None) => names,
+        (None, Some(_)) => return Err(Statistic::unknown()),
         _ => return Err(INVALID_PARAMETER_COMBINATION.with("Specify either Statistics or ExtendedStatistics.")),
     };
     let statistics = names.iter().map(|name| Statistic::named(name)).collect::<Result<Vec<_>, _>>()?;

@@ -28,13 +28,14 @@ impl Statistic {
             "Average" => Self::Average,
             "Minimum" => Self::Minimum,
             "Maximum" => Self::Maximum,
-            _ => {
-                return Err(invalid(
-                    "queuebridge has the statistics SampleCount, Sum, Average, Minimum and Maximum. It keeps no \
-                     percentiles.",
-                ));
-            }
+            _ => return Err(Self::unknown()),
         })
+    }
+
+    pub fn unknown() -> Error {
+        invalid(
+            "queuebridge has the statistics SampleCount, Sum, Average, Minimum and Maximum. It keeps no percentiles.",
+        )
     }
 
     pub fn of(self, Tally { count, sum, min, max }: Tally) -> f64 {

@@ -13,9 +13,9 @@ use serde_json::Value;
 use uuid::Uuid;
 use wire::lambda::error::{ACCESS_DENIED, INVALID_PARAMETER_VALUE, RESOURCE_CONFLICT, RESOURCE_NOT_FOUND};
 use wire::lambda::{
-    CreateEventSourceMappingRequest, DeleteEventSourceMappingRequest, EventSourceMappingConfiguration, Filter,
-    FilterCriteria, GetEventSourceMappingRequest, ListEventSourceMappingsRequest, ListEventSourceMappingsResponse,
-    ScalingConfig, UpdateEventSourceMappingRequest,
+    CreateEventSourceMappingRequest, DeleteEventSourceMappingRequest, EventSourceMappingConfiguration,
+    EventSourceMappingMetricsConfig, Filter, FilterCriteria, GetEventSourceMappingRequest,
+    ListEventSourceMappingsRequest, ListEventSourceMappingsResponse, ScalingConfig, UpdateEventSourceMappingRequest,
 };
 use wire::{Error, Timestamp};
 
@@ -26,8 +26,9 @@ use crate::api::{Caller, grants, paging};
 /// AWS's limit.
 const PAGE_MAPPINGS_MAX: usize = 100;
 const REPORTS_FAILURES: &str = "ReportBatchItemFailures";
+const EVENT_COUNT: &str = "EventCount";
 /// The members of a request that we act on.
-const SUPPORTED: [&str; 10] = [
+const SUPPORTED: [&str; 11] = [
     "BatchSize",
     "Enabled",
     "EventSourceArn",
@@ -35,6 +36,7 @@ const SUPPORTED: [&str; 10] = [
     "FunctionName",
     "FunctionResponseTypes",
     "MaximumBatchingWindowInSeconds",
+    "MetricsConfig",
     "ScalingConfig",
     "Tags",
     "UUID",
@@ -50,6 +52,7 @@ struct Settings {
     filter_criteria: Option<FilterCriteria>,
     response_types: Option<Vec<String>>,
     scaling: Option<ScalingConfig>,
+    metrics: Option<Vec<String>>,
 }
 
 macro_rules! settings_of {
@@ -61,25 +64,30 @@ macro_rules! settings_of {
             filter_criteria: $request.filter_criteria,
             response_types: $request.function_response_types,
             scaling: $request.scaling_config,
+            metrics: $request.metrics_config.map(|config| config.metrics.unwrap_or_default()),
         }
     };
 }
 
 impl Settings {
-    fn applied_to(self, old: Mapping) -> Mapping {
+    fn applied_to(self, old: Mapping) -> Result<Mapping, Error> {
+        if let Some(other) = self.metrics.iter().flatten().find(|name| *name != EVENT_COUNT) {
+            return Err(invalid(format!("A mapping for an SQS queue has the metrics {EVENT_COUNT}, and not {other}.")));
+        }
         let patterns = |criteria: FilterCriteria| {
             criteria.filters.into_iter().flatten().map(|filter| filter.pattern.unwrap_or_default()).collect()
         };
         let concurrency = |scaling: ScalingConfig| scaling.maximum_concurrency.map(|count| count as u32);
-        Mapping {
+        Ok(Mapping {
             is_enabled: self.enabled.unwrap_or(old.is_enabled),
             batch_size: self.batch_size.map_or(old.batch_size, |size| size as usize),
             window_seconds: self.window_seconds.map_or(old.window_seconds, |seconds| seconds as u32),
             filters: self.filter_criteria.map_or(old.filters, patterns),
             reports_failures: self.response_types.map_or(old.reports_failures, |types| !types.is_empty()),
             maximum_concurrency: self.scaling.map_or(old.maximum_concurrency, concurrency),
+            asks_for_metrics: self.metrics.map_or(old.asks_for_metrics, |names| !names.is_empty()),
             ..old
-        }
+        })
     }
 }
 
@@ -215,19 +223,20 @@ pub async fn create(caller: &Caller<'_>, request: CreateEventSourceMappingReques
         filters: Vec::new(),
         reports_failures: false,
         maximum_concurrency: None,
+        asks_for_metrics: false,
         tags: tags::with(&Tags::new(), request.tags.into_iter().flatten(), INVALID_PARAMETER_VALUE)?,
         modified_at: caller.engine.clock.now(),
         last_change: Change::Create,
         revision: 0,
     };
-    store(caller, edit, settings_of!(request).applied_to(defaults), Change::Create).await
+    store(caller, edit, settings_of!(request).applied_to(defaults)?, Change::Create).await
 }
 
 pub async fn update(caller: &Caller<'_>, request: UpdateEventSourceMappingRequest) -> Answer {
     refuse_other_members(&request)?;
     let edit = caller.engine.edit().await.map_err(unavailable)?;
     let old = find(caller, &request.uuid)?;
-    let mut mapping = settings_of!(request).applied_to(Mapping::clone(&old));
+    let mut mapping = settings_of!(request).applied_to(Mapping::clone(&old))?;
     if let Some(name) = &request.function_name {
         (mapping.function_arn, mapping.role_arn) = resolve_function(caller, name)?;
     }
@@ -324,6 +333,9 @@ fn configuration(mapping: &Mapping, state: &str) -> EventSourceMappingConfigurat
         scaling_config: mapping
             .maximum_concurrency
             .map(|count| ScalingConfig { maximum_concurrency: Some(count as i32) }),
+        metrics_config: mapping
+            .asks_for_metrics
+            .then(|| EventSourceMappingMetricsConfig { metrics: Some(vec![EVENT_COUNT.into()]) }),
         last_modified: Some(Timestamp::from_millis(mapping.modified_at.0)),
         state: Some(state.into()),
         state_transition_reason: Some("USER_INITIATED".into()),
