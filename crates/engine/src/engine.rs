@@ -253,10 +253,14 @@ impl Engine {
 
     /// Makes new work happen, all or none.
     pub async fn apply(&self, effects: Effects) -> Result<(), Unavailable> {
-        match effects.iter().find(|(_, effect)| !matches!(effect, Effect::Remark(_))).or(effects.first()) {
-            Some((shard, _)) => self.shard(*shard).apply(effects).await,
-            None => Ok(()),
+        let is_fleeting =
+            |(_, effect): &(_, Effect)| matches!(effect, Effect::Remark(remark) if remark.filing.is_none());
+        if effects.iter().all(is_fleeting) {
+            self.trails.add_remarks(self.clock.now(), effects);
+            return Ok(());
         }
+        let (shard, _) = effects.iter().find(|(_, effect)| !matches!(effect, Effect::Remark(_))).unwrap_or(&effects[0]);
+        self.shard(*shard).apply(effects).await
     }
 
     /// Runs background work that shutdown waits for. It should start nothing new once [`stopping`](Self::stopping).

@@ -26,6 +26,10 @@ use crate::buses::{BusArn, Rule};
 use crate::clock::time_text;
 use crate::driver::Unavailable;
 use crate::engine::Engine;
+use crate::functions::split_qualifier;
+use crate::metrics::{Kind, Subject};
+use crate::pipes::{Mapping, Pipe};
+use crate::queues::Queue;
 
 /// What lets a caller have a bus's events sent to a queue of its own, and so read them.
 const READING_ACTIONS: [&str; 2] = ["events:PutRule", "events:PutTargets"];
@@ -62,17 +66,39 @@ impl Viewer<'_> {
     }
 
     /// The reason if it may not.
-    fn may(&self, action: &str, arn: &str) -> Result<(), String> {
+    fn may(&self, action: &str, resource: Resource) -> Result<(), String> {
         if self.identity.is_administrator() {
             return Ok(());
         }
-        self.identity.check(action, Resource::new(arn), &self.context).map_err(|denied| denied.to_string())
+        self.identity.check(action, resource, &self.context).map_err(|denied| denied.to_string())
     }
 
     /// Gives the reason if it may not read the events of this bus.
     pub fn may_read(&self, bus_arn: &str) -> Result<(), String> {
         BusArn::parse(bus_arn).ok_or_else(|| format!("{bus_arn} is not the ARN of an event bus."))?;
-        READING_ACTIONS.iter().try_for_each(|action| self.may(action, &Rule::arn(bus_arn, "*")))
+        READING_ACTIONS.iter().try_for_each(|action| self.may(action, Resource::new(&Rule::arn(bus_arn, "*"))))
+    }
+
+    /// Gives the reason if it could not get at the payloads that `source` delivers, which an error may quote.
+    fn may_read_payloads_of(&self, engine: &Engine, source: &str) -> Result<(), String> {
+        let may_receive = |arn: Option<String>| {
+            // Of a deleted pipe or mapping, it is not known which queue it read.
+            let arn = arn.unwrap_or_else(|| "*".into());
+            let queue = engine.catalog.get::<Queue>(&arn);
+            let policy = queue.as_ref().and_then(|queue| queue.attributes.policy.as_ref());
+            self.may("sqs:ReceiveMessage", Resource::with_policy(&arn, policy))
+        };
+        match Subject::parse(source).map(|subject| subject.kind) {
+            Some(Kind::Bus) => self.may_read(source),
+            Some(Kind::Rule) => self.may_read(&Rule::locate(source).map(|(bus_arn, _)| bus_arn).unwrap_or_default()),
+            Some(Kind::Pipe) => may_receive(engine.catalog.get::<Pipe>(source).map(|pipe| pipe.source.clone())),
+            Some(Kind::Mapping) => may_receive(engine.catalog.get::<Mapping>(source).map(|it| it.source_arn.clone())),
+            // That would let it give the function a dead-letter queue of its own.
+            Some(Kind::Function) => {
+                self.may("lambda:UpdateFunctionConfiguration", Resource::new(split_qualifier(source).0))
+            }
+            _ => self.may("scheduler:GetSchedule", Resource::new(source)),
+        }
     }
 }
 

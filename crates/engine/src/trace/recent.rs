@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use shard::{Change, Clue, Filed, Mark, QueueId, Remark, Seq, Timestamp, TraceId, Trail};
+use shard::{Change, Clue, Effect, Filed, Mark, QueueId, Remark, Seq, Timestamp, TraceId, Trail};
 
 use crate::cluster::Question;
+use crate::driver::Effects;
 use crate::engine::Engine;
 
 /// Trails that a reader copies while it holds the lock that commits need (ours).
@@ -78,6 +79,15 @@ impl Recent {
             dropped.push(oldest);
         }
         dropped
+    }
+
+    /// For remarks that go with no change, and so need not wait for a commit.
+    pub fn add_remarks(&self, at: Timestamp, effects: Effects) {
+        let remarks = effects.into_iter().filter_map(|(_, effect)| match effect {
+            Effect::Remark(remark) => Some(remark),
+            _ => None,
+        });
+        self.add(Trail { at, marks: Vec::new(), remarks: (0..).zip(remarks).collect() });
     }
 
     /// The numbers of the remarks that it holds.

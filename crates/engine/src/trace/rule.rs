@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Viewer;
 use super::steps::{Put, named};
+use crate::access::Resource;
 use crate::buses::Rule;
 use crate::clock::time_text;
 use crate::engine::Engine;
@@ -86,7 +87,8 @@ pub(super) fn check(engine: &Engine, viewer: Viewer, puts: &[Put], name: &str) -
 
 fn judge(viewer: Viewer, rule: &Rule, put: &Put) -> Result<RuleCheck, RuleError> {
     // An explanation quotes both the pattern and the event.
-    viewer.may("events:DescribeRule", &rule.arn).and(viewer.may_read(&put.bus_arn)).map_err(RuleError::Denied)?;
+    let may_describe = viewer.may("events:DescribeRule", Resource::new(&rule.arn));
+    may_describe.and(viewer.may_read(&put.bus_arn)).map_err(RuleError::Denied)?;
     rule.protection.check()?;
     let text = put.event.as_ref().map_err(KeyError::clone)?;
     let event = Document::parse(text).map_err(|_| KeyError::Damaged)?;

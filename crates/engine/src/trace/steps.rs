@@ -153,6 +153,7 @@ impl Story {
         }
         // Earlier attempts came with the remark of the last.
         teller.story.steps.sort_by_key(|step| step.time);
+        teller.withhold_errors();
         teller.story
     }
 }
@@ -195,6 +196,17 @@ impl Teller<'_> {
     fn begin_if_new(&mut self, source: &str, at: Timestamp) {
         if [":schedule/", ":function:"].iter().any(|kind| source.contains(kind)) {
             self.begin(at);
+        }
+    }
+
+    fn withhold_errors(&mut self) {
+        let mut verdicts = HashMap::new();
+        for Step { resource, error_message, .. } in self.story.steps.iter_mut().filter(|it| it.error_message.is_some())
+        {
+            let judge = || self.viewer.may_read_payloads_of(self.engine, resource);
+            if let Err(reason) = verdicts.entry(resource.clone()).or_insert_with(judge) {
+                *error_message = Some(format!("The message is not shown, since it may quote the payload. {reason}"));
+            }
         }
     }
 
