@@ -62,7 +62,7 @@ VALUES = {
     "pipes.Target": ELSEWHERE,
     "Arn": ELSEWHERE,
 }
-CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}, "/encrypted/decrypt": "{}", "/encrypted/redrive": "q"}
+CONTROL_BODIES = {"/clock/advance": {"milliseconds": 1}, "/encrypted/decrypt": "{}"}
 OWNED = {"queue": arn("sqs", NAME)}
 CONTROL_BODIES |= dict.fromkeys(["/causes", "/peek", "/redrive/list", "/redrive/start"], OWNED)
 CONTROL_BODIES |= {"/messages/delete": OWNED | {"handles": []}, "/redrive/cancel": OWNED | {"id": VALUES["UUID"]}}
@@ -191,7 +191,7 @@ def test_each_operation_is_refused_by_a_policy_that_denies_or_omits_its_action(w
 
 def test_the_owner_is_refused_only_the_administrators_routes_and_a_role_that_does_not_trust_it(walk):
     refused = walk.exceptions(lambda _: OWNER, lambda _, __, text: "not authorized" not in text)
-    paths = ("/backup", "/clock/advance", "/cluster", "/encrypted/decrypt", "/encrypted/redrive")
+    paths = ("/backup", "/clock/advance", "/cluster", "/encrypted/decrypt")
     assert refused.keys() - {"sts:AssumeRole"} == {f"queuebridge:{path}" for path in paths}
 
 

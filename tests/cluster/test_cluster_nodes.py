@@ -19,19 +19,6 @@ from harness.wait import TIMEOUT_SECONDS
 ROLE = f"arn:aws:iam::{ACCOUNT}:role/worker"
 
 
-@pytest.fixture
-def start_node(start_server, new_database):
-    url = new_database()
-    return lambda *args, **options: start_server(*args, store=url, **options)
-
-
-@pytest.fixture
-def pair(start_node):
-    nodes = start_node(), start_node()
-    await_balance(*nodes)
-    return nodes
-
-
 def test_nodes_that_start_together_on_an_empty_database_form_one_cluster(tmp_path, start_node):
     with ThreadPoolExecutor(3) as pool:
         nodes = list(pool.map(lambda _: start_node(), range(3)))

@@ -1,9 +1,23 @@
 import json
 import subprocess
 
-from delivery_support import ROLE, add_rule, arn, dead_letter_queue, destination, put, queue, retries, rule_arn
+import pytest
+from delivery_support import (
+    ROLE,
+    add_rule,
+    arn,
+    command,
+    dead_letter_queue,
+    destination,
+    put,
+    queue,
+    retries,
+    rule_arn,
+)
 
-from harness import BINARY, admit_rule, depth, receive, wait_until
+from harness import BINARY, Reply, admit_rule, depth, receive, wait_until
+from harness.functions import function_arn, function_table
+from harness.traces import await_states, kinds
 
 
 def redrive(server, *args, status=0):
@@ -59,6 +73,51 @@ def test_a_letter_for_an_endpoint_is_attempted_afresh(server, endpoint):
     assert [request.json for request in endpoint.wait_for(2)] == [{"n": 1}] * 2
 
 
+@pytest.mark.parametrize("has_dead_letter_queue", [True, False])
+def test_equal_payloads_that_failed_far_apart_all_reach_a_fifo_target(start_server, has_dead_letter_queue):
+    server = start_server("--test-clock")
+    to_dead = dead_letter_queue(server)[1] if has_dead_letter_queue else {}
+    target, target_arn = queue(server, "ticks.fifo", ContentBasedDeduplication=True)
+    add_rule(server, {"Arn": target_arn, "Input": '"tick"', "SqsParameters": {"MessageGroupId": "g"}} | to_dead)
+    for _ in range(3):
+        put(server)
+        server.advance("10m")
+    admit_rule(server.sqs, target, rule_arn())
+    done = redrive(server) if has_dead_letter_queue else json.loads(command(server, "redrive", "--json"))
+    assert done["redriven"] == 3
+    assert len({message["MessageId"] for message in receive(server.sqs, target, 3, timeout=10)}) == 3
+
+
+def test_a_dry_run_finds_the_targets_that_still_refuse_and_counts_nothing(server):
+    (dead, to_dead), (closed, closed_arn) = dead_letter_queue(server), queue(server, "closed")
+    bus = {"Arn": arn("events", "event-bus/missing"), "RoleArn": ROLE}
+    add_rule(server, *(target | to_dead for target in [{"Arn": closed_arn}, bus, {"Arn": function_arn("missing")}]))
+    put(server)
+    wait_until(lambda: depth(server.sqs, dead) == 3)
+    rehearsed, done = redrive(server, "--dry-run"), redrive(server, status=1)
+    assert (rehearsed["sent"], rehearsed["left"], len(done["left"])) == ([], done["left"], 3)
+
+    admit_rule(server.sqs, closed, rule_arn())
+    server.events.create_event_bus(Name="missing")
+    assert redrive(server, "--dry-run")["redriven"] == 2
+    assert closed_arn not in json.loads(server.cli("status", "--json"))["activity"]
+    assert redrive(server, status=1)["redriven"] == 2
+
+
+def test_a_functions_own_dead_letter_is_invoked_again(start_server, endpoint):
+    endpoint.script("/", Reply(500, {"errorMessage": "on purpose"}), 200)
+    settings = {"url": endpoint.url(), "maximum_retry_attempts": 0, "dead_letter_arn": arn("sqs", "dead")}
+    server = start_server(config=function_table("f", **settings))
+    dead, _ = queue(server, "dead")
+    answer = server.client("lambda").invoke(FunctionName="f", InvocationType="Event", Payload='{"n": 1}')
+    wait_until(lambda: depth(server.sqs, dead) == 1)
+    [group] = json.loads(server.cli("peek", "dead", "--causes", "--json"))
+    assert group["cause"]["source_arn"] == function_arn("f")
+    assert redrive(server)["sent"] == [{"what": function_arn("f"), "count": 1}]
+    assert [request.json for request in endpoint.wait_for(2)] == [{"n": 1}] * 2
+    assert "redriven" in kinds(await_states(server, answer["ResponseMetadata"]["RequestId"], "delivered"))
+
+
 def test_a_client_cannot_write_a_letter_that_a_redrive_would_deliver(server):
     (dead, to_dead), (target, target_arn) = dead_letter_queue(server), queue(server, "target", "orders")
     add_rule(server, {"Arn": target_arn} | to_dead)
@@ -71,12 +130,13 @@ def test_a_client_cannot_write_a_letter_that_a_redrive_would_deliver(server):
     assert depth(server.sqs, target) == 0
 
 
-def schedule(server, target):
+def schedule(server, target, **settings):
     server.client("scheduler").create_schedule(
         Name="once",
         ScheduleExpression="at(2020-01-01T00:00:00)",
         FlexibleTimeWindow={"Mode": "OFF"},
         Target={"RoleArn": ROLE} | target,
+        **settings,
     )
 
 
@@ -87,6 +147,18 @@ def test_a_schedules_letter_repeats_its_firing(server):
     late, _ = queue(server, "late")
     assert redrive(server)["redriven"] == 1
     assert receive(server.sqs, late)[0]["Body"] == json.loads(letter["Body"])["MessageBody"]
+
+
+def test_a_deleted_schedules_letter_is_redriven_as_the_report_advises(server):
+    (dead, to_dead), scheduler = dead_letter_queue(server), server.client("scheduler")
+    target = {"Arn": arn("sqs", "late"), "Input": "text"} | to_dead
+    schedule(server, target, ActionAfterCompletion="DELETE")
+    wait_until(lambda: depth(server.sqs, dead) == 1 and not scheduler.list_schedules()["Schedules"])
+    late, _ = queue(server, "late")
+    assert "with the state DISABLED" in redrive(server, status=1)["left"][0]["what"]
+    schedule(server, target, State="DISABLED")
+    assert redrive(server)["redriven"] == 1
+    assert (receive(server.sqs, late)[0]["Body"], depth(server.sqs, late)) == ("text", 1)
 
 
 def test_of_a_schedules_several_events_only_the_one_that_failed_is_put_again(server):

@@ -131,16 +131,16 @@ def test_the_bus_dead_letters_an_event_still_encrypted(start_durable_server, cha
     assert envelope["id"] != event_id and envelope["detail"].pop("encrypted-payload")
     assert envelope["detail"] == {"event-bus-arn": BUS_ARN, "kms-key-arn": f"arn:aws:kms:{REGION}:{ACCOUNT}:key/main"}
     assert attributes["ERROR_CODE"] == code and not {"RULE_ARN", "TARGET_ARN"} & attributes.keys()
-    for refused in (run(server, "encrypted", "decrypt", stdin=body), run(server, "encrypted", "redrive", "dead")):
-        assert refused.returncode == 1 and "The key main is" in refused.stderr
+    for refused in (run(server, "encrypted", "decrypt", stdin=body), run(server, "redrive", "dead")):
+        assert refused.returncode == 1 and "The key main is" in refused.stdout + refused.stderr
     assert depth(server.sqs, work) == 0
 
     change_keys(server, key())
     assert secret(run(server, "encrypted", "decrypt", stdin=body).stdout) == PLAINTEXT
     assert "not an Encrypted Events letter" in run(server, "encrypted", "decrypt", stdin="{}").stderr
     server.sqs.send_message(QueueUrl=dead, MessageBody="no letter")
-    done = json.loads(server.cli("encrypted", "redrive", "dead", "--json"))
-    assert (done["redriven"], done["skipped"], depth(server.sqs, dead)) == (1, 1, 1)
+    done = json.loads(run(server, "redrive", "dead", "--json").stdout)
+    assert (done["redriven"], done["left"][0]["count"], depth(server.sqs, dead)) == (1, 1, 1)
     assert json.loads(receive(server.sqs, work)[0]["Body"])["id"] == event_id
     assert not is_stored(server)
 
@@ -178,7 +178,7 @@ def test_a_waiting_delivery_goes_to_its_targets_dead_letter_queue_or_the_list(st
     endpoint.script("/", Reply(200))
     before = len(endpoint.requests())
     restart_with(server, key())
-    server.cli("encrypted", "redrive", dead_arn)
+    server.cli("redrive", dead_arn)
     server.cli("undelivered", "redrive")
     assert [secret(request.body) for request in endpoint.wait_for(before + 2)[before:]] == [PLAINTEXT] * 2
 

@@ -58,6 +58,14 @@ def test_what_cannot_be_placed_stays_and_is_reported(server):
     assert (peeked(server, "work"), peeked(server, "dead")) == (["placed"], ["taken", "orphan", "stray"])
 
 
+def test_a_chosen_message_that_is_still_delayed_is_reported(server):
+    _, dead = dead_letters(server, ["first", "second"])
+    server.sqs.send_message(QueueUrl=dead, MessageBody="late", DelaySeconds=900)
+    assert answer(server, "redrive", "dead", "--search", "first")["left"] == []
+    job = answer(server, "redrive", "dead", status=1)
+    assert (job["redriven"], [(one["count"], "delayed" in one["what"]) for one in job["left"]]) == (1, [(1, True)])
+
+
 def test_a_fifo_group_keeps_its_order_and_waits_behind_a_message_in_flight(server):
     bodies = numbers(8)
     _, dead = dead_letters(server, bodies, "work.fifo", groups=2)

@@ -85,3 +85,17 @@ def test_a_message_that_recovers_is_delivered_after_a_restart_too(start_bench):
     bench.server.restart()
     answer = trace(bench.server, message)
     assert (kinds(answer), states(answer)) == (["attempt_failed", "delivered"], ["delivered"])
+
+
+def test_a_message_that_a_queue_takes_at_the_second_try_is_delivered_after_a_restart_too(start_bench):
+    bench = start_bench()
+    bench.endpoint.script("/enricher", 500, Reply(body=["enriched"]))
+    target = bench.queue("target")
+    bench.create(target.arn, Enrichment=ENRICHER)
+    message = send(bench, "text")
+    await_states(bench.server, message, "retrying")
+    bench.server.advance(TIMEOUT + 1)
+    await_states(bench.server, message, "waiting")
+    bench.server.restart()
+    answer = trace(bench.server, message)
+    assert (kinds(answer), states(answer)) == (["attempt_failed", "sent"], ["delivered"])

@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from harness import Reply, admit_rule, create_queue, depth, queue_arn, receive, redrive_policy, wait_until
 from harness.functions import ROLE, emit, function_arn, invoke, invoke_failing, route
 from harness.remotes import REMOTE_ACCOUNT, remote_arn, remote_table
+from harness.traces import await_states, states, trace
 
 FAR_FUNCTION = function_arn("far", REMOTE_ACCOUNT)
 
@@ -88,6 +89,18 @@ def test_a_remote_fifo_group_is_retried_before_its_later_messages(server, far_sq
     server.pipes.create_pipe(Name="p", RoleArn=ROLE, Source=queue_arn(far_sqs, source), Target=function_arn("near"))
     wait_until(lambda: depth(far_sqs, source) == 0, "the messages to be deleted")
     assert [record["body"] for request in endpoint.requests() for record in request.json] == sent[:10] + sent[1:]
+
+
+def test_a_remote_message_that_recovers_is_traced_as_delivered_after_a_restart(server, far_sqs, endpoint):
+    endpoint.script("/near", 500, Reply(body=["enriched"]))
+    source, target = create_queue(far_sqs, "source", VisibilityTimeout=1), create_queue(server.sqs, "target")
+    message = far_sqs.send_message(QueueUrl=source, MessageBody="text")["MessageId"]
+    arns = {"Source": queue_arn(far_sqs, source), "Target": queue_arn(server.sqs, target)}
+    server.pipes.create_pipe(Name="p", RoleArn=ROLE, Enrichment=function_arn("near"), **arns)
+    await_states(server, message, "waiting")
+    wait_until(lambda: depth(far_sqs, source) == 0, "the message to be deleted")
+    server.restart()
+    assert states(trace(server, message)) == ["delivered"]
 
 
 def test_a_remote_source_keeps_near_the_memory_budget(start_server, remote, far_sqs, endpoint):

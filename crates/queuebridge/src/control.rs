@@ -64,7 +64,6 @@ fn table() -> Vec<(&'static str, &'static str, Needs, MethodRouter<Arc<Server>>)
         ("/clock/advance", "queuebridge:AdvanceClock", Needs::Administrator, post(advance_clock)),
         ("/cluster", "queuebridge:DescribeCluster", Needs::Administrator, post(cluster::status)),
         ("/encrypted/decrypt", "queuebridge:DecryptEvent", Needs::Administrator, post(encrypted::decrypt)),
-        ("/encrypted/redrive", "queuebridge:RedriveEncrypted", Needs::Administrator, post(encrypted::redrive)),
         ("/map", "queuebridge:GetMap", Needs::Nothing, post(map::get)),
         ("/messages/delete", "queuebridge:DeleteMessages", queues, post(messages::delete)),
         ("/operations", "queuebridge:ListOperations", Needs::Policy("operations"), post(list_operations)),

@@ -39,11 +39,18 @@ pub struct Envelope<'a> {
 /// Marks the dead letter of a delivery, with what a redrive needs and AWS's attributes leave out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GivenUp<'a> {
-    /// Within its rule.
+    /// Within its rule. For a function's own dead letter, the function's ARN.
     pub target_id: &'a str,
     pub hops: u8,
     /// The body holds the event, sealed.
     pub is_withheld: bool,
+}
+
+impl<'a> GivenUp<'a> {
+    /// A target's id has no colon.
+    pub fn function_arn(self) -> Option<&'a str> {
+        Some(self.target_id).filter(|id| id.starts_with("arn:"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -74,15 +74,31 @@ pub fn forward(
     rule: &Actor,
     effects: &mut Effects,
 ) -> Result<TraceId, PutError> {
-    let changes_region = BusArn::parse(bus_arn).is_some_and(|bus| bus.region != rule.region());
-    if event.hops >= HOPS_MAX {
-        return Err(PutError::ThirdHop { changes_region });
-    }
+    let changes_region = check_hop(bus_arn, event, rule)?;
     let mut hop = |mut event: Event| {
         event.hops += 1;
         put(engine, bus_arn, &event, &Sender::Service(rule), effects).map(|()| event.trace_id())
     };
     if changes_region { event.renewed(None, hop) } else { hop(event.clone()) }
+}
+
+/// Returns whether the hop changes the region.
+fn check_hop(bus_arn: &str, event: &Event, rule: &Actor) -> Result<bool, PutError> {
+    let changes_region = BusArn::parse(bus_arn).is_some_and(|bus| bus.region != rule.region());
+    if event.hops >= HOPS_MAX { Err(PutError::ThirdHop { changes_region }) } else { Ok(changes_region) }
+}
+
+/// Whether the bus would admit a [`put`].
+pub(crate) fn check_put(engine: &Engine, bus_arn: &str, event: &Event, sender: &Actor) -> Result<(), PutError> {
+    admit(engine, bus_arn, engine.catalog.get::<Bus>(bus_arn).as_deref(), event, &Sender::Service(sender))
+}
+
+/// Whether the bus would admit a [`forward`].
+pub(crate) fn check_forward(engine: &Engine, bus_arn: &str, event: &Event, rule: &Actor) -> Result<(), PutError> {
+    check_hop(bus_arn, event, rule)?;
+    let mut event = event.clone();
+    event.hops += 1;
+    check_put(engine, bus_arn, &event, rule)
 }
 
 fn admit(engine: &Engine, bus_arn: &str, bus: Option<&Bus>, event: &Event, sender: &Sender) -> Result<(), PutError> {

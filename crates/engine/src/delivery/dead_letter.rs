@@ -79,7 +79,8 @@ impl Route {
     /// The body is the event as it arrived, whatever the target was to be given. A schedule has a form of its own.
     pub(super) fn dead_letter<'a>(&'a self, job: &Job<'a>, cause: &Cause) -> Entry<'a> {
         let Parcel { text, hops, trace_header, is_withheld, .. } = job.parcel;
-        let given_up = Some(GivenUp { target_id: &self.id, hops, is_withheld });
+        let target_id = if self.is_invocation() { &self.target.config().arn } else { &self.id };
+        let given_up = Some(GivenUp { target_id, hops, is_withheld });
         if let Some(execution) = self.execution() {
             let letter = execution.dead_letter(&self.target, text, &cause.last, cause.retries, cause.exhausted);
             return Entry { given_up, ..letter };

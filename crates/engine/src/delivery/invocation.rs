@@ -14,7 +14,7 @@ use crate::targets::{CallFailure, Kind, Service, TargetConfig};
 use crate::trace::remarks::Outcome;
 
 /// The route of a function's queued events. `arn` is the function's as it was called, with any qualifier.
-pub(super) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
+pub(crate) fn route(engine: &Engine, function: &Function, arn: &str) -> Route {
     let actor = function.actor(arn);
     let config = RouteConfig {
         retry: RetryPolicy { maximum_retries: function.retry_attempts(), maximum_age: function.maximum_event_age() },

@@ -41,6 +41,7 @@ use shard::Timestamp;
 pub(crate) use self::bounces::{message_context as bounce_context, run as run_bounces};
 use self::budget::Budget;
 pub(crate) use self::history::History;
+pub(crate) use self::invocation::route as invocation_route;
 pub(crate) use self::job::LANE_KIND;
 pub use self::job::{Parcel, waiting_for};
 pub use self::retry::{Exhausted, RetryPolicy};

@@ -14,7 +14,7 @@ use super::history::History;
 use super::job::{Job, Parcel, member};
 use super::retry::{Progress, RetryPolicy};
 use super::{bounces, counting, undelivered};
-use crate::buses::{Event, HOPS_MAX, PutError, Rule};
+use crate::buses::{self, Event, HOPS_MAX, PutError, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::metrics::Meter;
@@ -198,6 +198,33 @@ impl Route {
             self.schedule(engine, &self.job(parcel), effects);
             Ok(())
         }
+    }
+
+    /// Fails as a local target would at once, but sends and counts nothing.
+    pub(crate) fn rehearse(&self, engine: &Engine, parcel: &Parcel) -> Result<(), Failure> {
+        if self.actor().service != Service::Events {
+            return self.target.rehearse(engine, &self.bare_entry(parcel, 1));
+        }
+        let event = parcel.event()?;
+        match self.target.kind() {
+            Kind::Bus if self.target.is_staged() => {
+                Ok(buses::check_forward(engine, &self.target.config().arn, &event, self.actor())?)
+            }
+            _ => self.target.rehearse(engine, &self.entry(&event)?),
+        }
+    }
+
+    /// The route for one redriven payload, if that must differ from this one. A redrive brings together payloads that
+    /// were hours apart, and a FIFO queue that deduplicates by content would keep only the first of equal ones.
+    pub(crate) fn for_one_redrive(&self, engine: &Engine) -> Option<Self> {
+        let TargetConfig { arn, parameters, .. } = self.target.config();
+        if self.target.kind() != Kind::Queue || !arn.ends_with(".fifo") || parameters.message_deduplication_id.is_some()
+        {
+            return None;
+        }
+        let mut config = RouteConfig::decode(&self.stored).expect("a route reads what it wrote");
+        config.target.parameters.message_deduplication_id = Some(Uuid::new_v4().to_string());
+        Some(Self::new(engine, config).expect("it was compiled before"))
     }
 
     /// A failure's code with its remedy. Its message is left out, since that may quote the event.

@@ -134,7 +134,7 @@ impl Arrival {
                 Err(failure) => (None, Some(Err(failure))),
             };
             let Some(entry) = entry else {
-                let fate = Fate::Done(vec![flow.filtered.of(claimed.id(), None)]);
+                let fate = Fate::Done(vec![flow.filtered.ending(claimed.lineage(), None)]);
                 others.push((claimed, fate));
                 continue;
             };

@@ -50,6 +50,18 @@ impl Target {
         }
     }
 
+    /// Fails as a local queue, bus or function would at once, but sends and counts nothing.
+    pub(crate) fn rehearse(&self, engine: &Engine, entry: &Entry) -> Result<(), Failure> {
+        let TargetConfig { arn, actor, .. } = &self.config;
+        match self.kind {
+            _ if self.is_remote() => Ok(()),
+            Kind::Queue => self.prepare(engine, &*self.queue(engine)?, entry).map(drop),
+            Kind::Bus => self.with_event(engine, entry, |event| Ok(buses::check_put(engine, arn, event, actor)?)),
+            Kind::Function => self.function(engine).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     fn enqueue(
         &self,
         engine: &Engine,
@@ -58,6 +70,19 @@ impl Target {
         effects: &mut Effects,
     ) -> Result<(), Failure> {
         let queue = self.queue(engine)?;
+        let (size, message) = self.prepare(engine, &queue, entry)?;
+        queue.meter(engine).observe(Stat::Sent, size as u64);
+        let fallback = Fallback::Report(bounce(&message.stored));
+        let message = NewMessage { is_dead_letter: entry.given_up.is_some(), ..message };
+        if let Some(lineage) = entry.lineage.filter(|_| !message.is_dead_letter) {
+            effects.push(self.remarks.sent.ending(lineage, Some(TraceId::of_message(&message.stored))));
+        }
+        effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
+        Ok(())
+    }
+
+    /// The message, with its size as AWS counts it.
+    fn prepare(&self, engine: &Engine, queue: &Queue, entry: &Entry) -> Result<(usize, NewMessage), Failure> {
         let attributes = entry.attributes.iter();
         let draft = Draft {
             body: &entry.payload,
@@ -72,19 +97,10 @@ impl Target {
             delay: None,
             origin: entry.lineage.map(|lineage| lineage.origin),
         };
-        let (size, message) = (draft.size(), queue.prepare(engine, draft, engine.clock.now()));
+        let (size, prepared) = (draft.size(), queue.prepare(engine, draft, engine.clock.now()));
         // A key that cannot be used has codes of its own.
-        let message = message
-            .map_err(|error| queue.key(engine).map_or_else(Failure::from, |_| invalid(error.message())))?
-            .message;
-        queue.meter(engine).observe(Stat::Sent, size as u64);
-        let fallback = Fallback::Report(bounce(&message.stored));
-        let message = NewMessage { is_dead_letter: entry.given_up.is_some(), ..message };
-        if let Some(lineage) = entry.lineage.filter(|_| !message.is_dead_letter) {
-            effects.push(self.remarks.sent.of(lineage.parent, Some(TraceId::of_message(&message.stored))));
-        }
-        effects.push((queue.address.shard, Effect::Enqueue { queue: queue.address.id, message, fallback }));
-        Ok(())
+        let refusal = |error: wire::Error| queue.key(engine).map_or_else(Failure::from, |_| invalid(error.message()));
+        Ok((size, prepared.map_err(refusal)?.message))
     }
 
     fn queue(&self, engine: &Engine) -> Result<Arc<Queue>, Failure> {
@@ -105,9 +121,25 @@ impl Target {
         Ok(function)
     }
 
-    /// The payload becomes the detail of a new event.
     fn put(&self, engine: &Engine, entry: &Entry, effects: &mut Effects) -> Result<(), Failure> {
-        let (sender, parameters) = (Sender::Service(&self.config.actor), &entry.parameters);
+        self.with_event(engine, entry, |event| {
+            let start = effects.len();
+            buses::put(engine, &self.config.arn, event, &Sender::Service(&self.config.actor), effects)?;
+            if let Some(lineage) = entry.lineage {
+                effects.insert(start, self.remarks.sent.ending(lineage, Some(event.trace_id())));
+            }
+            Ok(())
+        })
+    }
+
+    /// The payload becomes the detail of a new event.
+    fn with_event(
+        &self,
+        engine: &Engine,
+        entry: &Entry,
+        act: impl FnOnce(&Event) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let parameters = &entry.parameters;
         let new = buses::Entry {
             account: self.config.actor.acting_account(),
             region: &self.arn.region,
@@ -119,13 +151,7 @@ impl Target {
             trace_header: entry.trace_header,
         };
         let stamped = new.stamp(engine.clock.now());
-        let event = stamped.event().map_err(|error| invalid(error.to_string()))?;
-        let start = effects.len();
-        buses::put(engine, &self.config.arn, &event, &sender, effects)?;
-        if let Some(lineage) = entry.lineage {
-            effects.insert(start, self.remarks.sent.of(lineage.parent, Some(event.trace_id())));
-        }
-        Ok(())
+        act(&stamped.event().map_err(|error| invalid(error.to_string()))?)
     }
 
     /// Sends a rule's event on to a local bus.

@@ -20,11 +20,13 @@ pub struct Lineage {
     pub parent: TraceId,
     /// The first of its ancestors. A message carries it, so that its failures are found from there.
     pub origin: TraceId,
+    /// Whether the parent has been tried before, and so may have failures on file.
+    pub is_retried: bool,
 }
 
 impl Lineage {
     pub fn root(id: TraceId) -> Self {
-        Self { parent: id, origin: id }
+        Self { parent: id, origin: id, is_retried: false }
     }
 }
 
@@ -124,6 +126,11 @@ impl Stock {
     pub fn filed(&self, id: TraceId, next: Option<TraceId>) -> Said {
         say(id, next, self.0.clone(), Bytes::new(), Some(Filing { slot: None, origin: None }))
     }
+
+    /// For the last step of `lineage`'s parent. The end of its failures is stored with them.
+    pub fn ending(&self, lineage: Lineage, next: Option<TraceId>) -> Said {
+        if lineage.is_retried { self.filed(lineage.parent, next) } else { self.of(lineage.parent, next) }
+    }
 }
 
 /// What is said of the payloads that reach one target.
@@ -179,7 +186,7 @@ pub(crate) struct PipeAttempt<'a> {
 
 impl PipeAttempt<'_> {
     pub fn failed(&self, failure: &Failure) -> Said {
-        let Self { lineage: Lineage { parent: id, origin }, source, target, attempt, position } = *self;
+        let Self { lineage: Lineage { parent: id, origin, .. }, source, target, attempt, position } = *self;
         let turn = (attempt > PIPE_ATTEMPTS_KEPT, attempt % PIPE_ATTEMPTS_KEPT);
         let filing = Filing { slot: slot((id, source, turn)), origin: Some(origin).filter(|origin| *origin != id) };
         let gist = shard::encode(&Gist::PipeFailed { source, target, attempt, position });

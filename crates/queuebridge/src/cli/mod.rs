@@ -59,7 +59,7 @@ pub enum Command {
     /// List and redrive the events that AWS would have dropped
     #[command(subcommand)]
     Undelivered(undelivered::Undelivered),
-    /// Decrypt and redrive the events that a disabled or missing key stopped
+    /// Decrypt the events that a disabled or missing key stopped
     #[command(subcommand)]
     Encrypted(encrypted::Encrypted),
     /// Copy all that a running server has stored into a file, as of one instant

@@ -195,7 +195,8 @@ impl<'a> Record<'a> {
             }
             Self::Failed { route, parcel, .. } => {
                 let route = readable(routes.get(route, |stored| present_route(engine, stored)))?;
-                route.send(engine, Parcel { arrived, ..parcel }, &mut effects);
+                let own = route.for_one_redrive(engine);
+                own.as_ref().unwrap_or(&route).send(engine, Parcel { arrived, ..parcel }, &mut effects);
                 route.seal_as_its_rule(engine, &mut effects);
             }
             Self::NotPut { bus_arn, parcel, author, .. } => {

@@ -3,8 +3,6 @@
 //! Each becomes an `Encrypted Events` letter, which holds the sealed task. The letter is given up like any event: it
 //! goes to the dead-letter queue of the bus or the target, or else to the undelivered list.
 
-mod redrive;
-
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
@@ -12,7 +10,6 @@ use outbound::failure::Failure;
 use serde::{Deserialize, Serialize};
 use shard::{Lane, TraceId};
 
-pub use self::redrive::{Redriven, redrive};
 use super::job::{self, Job, Parcel};
 use super::route::{Input, Route, RouteConfig};
 use super::undelivered::{self, present_route};
@@ -164,6 +161,7 @@ pub(crate) fn resend(engine: &Engine, letter: &str) -> Result<Effects, LetterErr
         Label::Delivery { .. } => {
             let job = Job::decode(&task).map_err(|_| KeyError::Damaged)?;
             let route = present_route(engine, job.route).map_err(|_| KeyError::Damaged)?;
+            let route = route.for_one_redrive(engine).unwrap_or(route);
             route.send(engine, Parcel { arrived: now, ..job.parcel }, &mut effects);
             route.seal_as_its_rule(engine, &mut effects);
         }

@@ -45,15 +45,11 @@ impl Witness {
         for (position, (claimed, fate)) in fates.iter_mut().enumerate() {
             match (fate, &self.invocation) {
                 (Fate::Done(_), Some(Invocation { is_told, .. })) if is_told.get(position) == Some(&true) => {}
-                // The end of its failures is stored with them.
-                (Fate::Done(effects), Some(Invocation { request_id, .. })) if claimed.receipt().0 > 1 => {
-                    effects.push(target.target.remarks.delivered.filed(claimed.id(), *request_id));
-                }
                 (Fate::Done(effects), Some(Invocation { request_id, .. })) => {
-                    effects.push(target.target.remarks.delivered.of(claimed.id(), *request_id));
+                    effects.push(target.target.remarks.delivered.ending(claimed.lineage(), *request_id));
                 }
                 (Fate::Done(effects), None) => {
-                    effects.push(Stock::new(Hop::Absorbed, source, target.arn()).of(claimed.id(), None));
+                    effects.push(Stock::new(Hop::Absorbed, source, target.arn()).ending(claimed.lineage(), None));
                 }
                 (Fate::Failed(effects), _) => {
                     let own = self.failures.get(&Some(position)).or(self.failures.get(&None)).cloned();

@@ -42,7 +42,8 @@ impl Claimed {
     pub fn lineage(&self) -> Lineage {
         let stored = if let Self::Local(held, _) = self { Envelope::split(&held.message.stored).ok() } else { None };
         let parent = self.id();
-        Lineage { parent, origin: stored.and_then(|(envelope, _)| envelope.origin).unwrap_or(parent) }
+        let origin = stored.and_then(|(envelope, _)| envelope.origin).unwrap_or(parent);
+        Lineage { parent, origin, is_retried: self.receipt().0 > 1 }
     }
 
     /// Its receive count, and in a local queue its position.

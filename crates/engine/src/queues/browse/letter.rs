@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use outbound::remote::{self, MessageAttribute};
 use serde::{Deserialize, Serialize};
-use shard::{Envelope, Message, Peeked, Receipt, Received, Standing};
+use shard::{Envelope, GivenUp, Message, Peeked, Receipt, Received, Standing};
 use uuid::Uuid;
 
 use super::{Handle, Opaque};
@@ -25,7 +25,7 @@ pub(crate) struct Letter {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cause {
-    /// The queue, rule or schedule that gave it up.
+    /// The queue, rule, schedule or function that gave it up.
     pub source_arn: Option<String>,
     pub target_arn: Option<String>,
     pub error_code: Option<String>,
@@ -84,8 +84,9 @@ impl Cause {
             return Self { source_arn: Some(queue.into()), ..Self::default() };
         }
         let first_of = |names: &[&str]| names.iter().find_map(|name| attribute(message, name)).map(String::from);
+        let function_arn = message.envelope.given_up.and_then(GivenUp::function_arn);
         Self {
-            source_arn: first_of(&["RULE_ARN", "SCHEDULE_ARN"]),
+            source_arn: function_arn.map(String::from).or_else(|| first_of(&["RULE_ARN", "SCHEDULE_ARN"])),
             target_arn: first_of(&["TARGET_ARN"]),
             error_code: first_of(&["ERROR_CODE", "ErrorCode"]),
         }

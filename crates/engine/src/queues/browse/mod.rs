@@ -129,6 +129,19 @@ impl Queue {
         Ok(Page { found: groups.into_values().collect(), ..page })
     }
 
+    /// The selected messages that wait apart, as a standard queue's delayed ones do. Those that one scan does not
+    /// reach count as selected.
+    pub(crate) async fn count_delayed(&self, engine: &Engine, selection: &Selection) -> Result<u64, wire::Error> {
+        let (selector, mut others) = (selection.compile()?, 0);
+        let delayed = engine.shard(self.address.shard).depth(self.address.id).await?.delayed;
+        let page = self.scan::<()>(engine, Some(Cursor::Delayed(TaskKey::MIN)), PAGE_MESSAGES, |letter| {
+            others += u64::from(selector.admits(self, letter) == Some(false));
+            ControlFlow::Continue(())
+        });
+        let page = page.await?;
+        Ok(if page.next.is_some() { delayed.max(page.scanned) } else { page.scanned } - others)
+    }
+
     /// Returns how many were deleted. The others are in flight, or have gone.
     pub async fn delete_chosen(&self, engine: &Engine, handles: &[Handle]) -> Result<usize, CallError> {
         let (shard, id) = (engine.shard(self.address.shard), self.address.id);

@@ -39,7 +39,7 @@ pub(crate) struct Selector<'a> {
 }
 
 impl Selection {
-    pub(super) fn is_everything(&self) -> bool {
+    pub(crate) fn is_everything(&self) -> bool {
         *self == Self::default()
     }
 

@@ -155,7 +155,8 @@ impl Queue {
             );
         }
         let depth = engine.shard(self.address.shard).depth(self.address.id).await?;
-        let to_move = depth.visible + if redrive.is_some() { depth.in_flight } else { 0 };
+        let hidden = depth.in_flight + if self.attributes.fifo { depth.delayed } else { 0 };
+        let to_move = depth.visible + if redrive.is_some() { hidden } else { 0 };
         let (id, started_at) = (Uuid::new_v4(), engine.clock.now());
         let task = MoveTask {
             id,

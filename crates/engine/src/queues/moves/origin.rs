@@ -14,7 +14,7 @@ use wire::sqs::error::ACCESS_DENIED;
 use super::Job;
 use crate::access::{Author, Context, Identity, Resource};
 use crate::buses::Rule;
-use crate::delivery::{Parcel, Route, withheld};
+use crate::delivery::{Parcel, Route, invocation_route, withheld};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::keyring::KeyError;
@@ -33,7 +33,10 @@ impl Stays {
     }
 
     fn no_origin() -> Self {
-        Self("It is not a dead letter of a queue, a rule or a schedule, so it has nowhere to go back to.".into())
+        Self(
+            "It is not a dead letter of a queue, a rule, a schedule or a function, so it has nowhere to go back to."
+                .into(),
+        )
     }
 }
 
@@ -87,7 +90,6 @@ pub(super) struct Origins<'a> {
     mover: &'a Identity,
     source: &'a Queue,
     task: Uuid,
-    /// Targets are not tried, since that would be counted and logged.
     is_dry_run: bool,
     /// By rule and target id.
     routes: HashMap<(String, String), Result<Arc<Route>, Stays>>,
@@ -110,7 +112,9 @@ impl<'a> Origins<'a> {
             (None, Some(given_up)) => match (letter.attribute("RULE_ARN"), letter.attribute("SCHEDULE_ARN")) {
                 (Some(arn), _) => self.back_to_rule(arn, given_up, &message)?,
                 (None, Some(arn)) => self.back_to_schedule(arn, letter, message.content.body)?,
-                (None, None) => return Err(Stays::no_origin()),
+                (None, None) => {
+                    self.back_to_function(given_up.function_arn().ok_or_else(Stays::no_origin)?, letter, &message)?
+                }
             },
         };
         letter.key.iter().flatten().for_each(|key| key.seal_effects(&mut effects));
@@ -156,7 +160,12 @@ impl<'a> Origins<'a> {
     }
 
     fn back_to_schedule(&self, arn: &str, letter: &Letter, request: &str) -> Result<Sent, Stays> {
-        let schedule = self.engine.catalog.get::<Schedule>(arn).ok_or_else(|| Stays::missing("schedule", arn))?;
+        let schedule = self.engine.catalog.get::<Schedule>(arn).ok_or_else(|| {
+            Stays(format!(
+                "The schedule {arn} no longer exists. Create it again with the state DISABLED, or make the call that \
+                 is in the letter's body yourself."
+            ))
+        })?;
         let repeated = schedules::repeat(self.engine, &schedule, request, |name| letter.attribute(name));
         let (route, id, payload) = repeated.ok_or_else(|| {
             Stays(format!("The schedule {arn} makes several calls, and this is no longer one of them."))
@@ -168,13 +177,30 @@ impl<'a> Origins<'a> {
         )
     }
 
+    fn back_to_function(&self, arn: &str, letter: &Letter, message: &Message) -> Result<Sent, Stays> {
+        let function = self.engine.function(arn).ok_or_else(|| Stays::missing("function", arn))?;
+        let request_id = letter.attribute("RequestID").unwrap_or_default();
+        let parcel = Parcel::new(request_id, message.content.body, self.engine.clock.now());
+        self.along(
+            &invocation_route(self.engine, &function, arn),
+            TraceId(message.envelope.id),
+            Parcel { trace_header: message.envelope.trace_header, ..parcel },
+        )
+    }
+
     /// A letter that its target refuses at once stays as it is, instead of coming back as a new one.
     fn along(&self, route: &Route, letter: TraceId, parcel: Parcel) -> Result<Sent, Stays> {
+        let own = route.for_one_redrive(self.engine);
+        let route = own.as_ref().unwrap_or(route);
         let (arn, mut effects) = (&route.target().config().arn, Effects::new());
         let denied = |failure: Failure| Stays(failure.message);
         route.target().check_open_to(self.engine, self.mover).map_err(denied)?;
+        let refused = |failure| Stays(format!("The target {arn} still refuses it. {}", route.advice(&failure)));
+        // Sending to a staged target makes the same checks.
+        if self.is_dry_run || !route.target().is_staged() {
+            route.rehearse(self.engine, &parcel).map_err(refused)?;
+        }
         if !self.is_dry_run {
-            let refused = |failure| Stays(format!("The target {arn} still refuses it. {}", route.advice(&failure)));
             effects.push(Stock::new(Hop::Redriven, &self.source.arn, arn).filed(letter, None));
             route.try_send(self.engine, parcel, &mut effects).map_err(refused)?;
             route.seal_as_its_rule(self.engine, &mut effects);

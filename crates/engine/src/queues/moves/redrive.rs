@@ -1,4 +1,4 @@
-//! A redrive: a move task that sends chosen dead letters back to their queue, or to their rule's or schedule's target.
+//! A redrive: a move task that sends chosen dead letters back to their queue, their rule's or schedule's target, or their function.
 //!
 //! It peeks its way through the messages that the queue had at the start, so the rest are not touched, and one that
 //! comes straight back is not met again. A page's letters leave the queue in the commit that sends them on and stores
@@ -63,10 +63,15 @@ impl Redrive {
         selection: Selection,
         is_dry_run: bool,
     ) -> Result<Self, wire::Error> {
-        selection.compile()?;
+        let delayed = queue.count_delayed(engine, &selection).await?;
+        let what = "It is still delayed. Redrive again when it is visible.".into();
+        let report = Report {
+            left: Vec::from_iter((delayed > 0).then_some(Tally { what, count: delayed })),
+            ..Report::default()
+        };
         let before = queue.peek_at_none(engine).await?.end;
         let course = Course { selection, from: Position::default(), before, blocked: BTreeSet::new() };
-        Ok(Self { is_dry_run, report: Report::default(), course: Some(course) })
+        Ok(Self { is_dry_run, report, course: Some(course) })
     }
 }
 
@@ -136,7 +141,10 @@ async fn plan(
     else {
         return Ok(Batch::default());
     };
-    let peek = Peek { from: course.from, before: Some(course.before), max: page_max };
+    // At a low rate, most of a whole page would be read again for each of its messages.
+    let allowance = task.rate.filter(|_| !*is_dry_run && course.selection.is_everything());
+    let max = allowance.map_or(page_max, |rate| page_max.min(rate as usize));
+    let peek = Peek { from: course.from, before: Some(course.before), max };
     let page = engine.shard(source.address.shard).peek(source.address.id, peek).await?;
     let mut origins = Origins::new(engine, mover, source, task.id, *is_dry_run);
     let (mut batch, mut bytes, mut next) = (Batch::default(), 0, page.next);
