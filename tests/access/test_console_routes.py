@@ -3,9 +3,12 @@
 import contextlib
 import hmac
 import json
+import re
+from urllib.parse import urlencode
 
 import pytest
-from access_support import ADMIN, Key, allow, control, deny, replace_config, tables
+from access_support import ADMIN, ADMIN_ENV, OTHER, Key, allow, control, deny, replace_config, send, tables
+from botocore.awsrequest import AWSRequest
 
 from harness import ACCOUNT, REGION, create_queue, queue_arn, redrive_policy, wait_until
 
@@ -67,6 +70,47 @@ def test_only_its_own_key_ends_a_session_by_signing_out_or_with_a_new_secret(sta
     assert (is_live(server, first), is_live(server, second)) == (False, True)
     replace_config(server, tables(Key(USER.id, secret="another")))
     wait_until(lambda: not is_live(server, second))
+
+
+def assume(server, key, role):
+    query = urlencode({"Action": "AssumeRole", "RoleArn": role, "RoleSessionName": "session"})
+    status, text = send(server, key.sign(AWSRequest("GET", f"{server.url}/?{query}"), "sts"))
+    assert status == 200, text
+    issued = dict(re.findall(r"<(\w+)>([^<]+)<", text))
+    return Key(issued["AccessKeyId"], secret=issued["SecretAccessKey"], token=issued["SessionToken"])
+
+
+def test_signing_out_ends_the_sessions_of_roles_that_stem_from_it(start_with_keys):
+    server = start_with_keys(USER)
+    trust = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}]}
+    role = ADMIN.client(server, "iam").create_role(RoleName="r", AssumeRolePolicyDocument=json.dumps(trust))["Role"]
+    session = sign_in(server, USER)
+    child = assume(server, session, role["Arn"])
+    stemming = [child, assume(server, child, role["Arn"]), assume(server, session, role["Arn"] + "-never-created")]
+    unrelated = assume(server, USER, role["Arn"])
+    assert all(is_live(server, key) for key in stemming)
+    answer(server, session, "/session/end", {"id": session.id})
+    assert [is_live(server, key) for key in (*stemming, unrelated)] == [False, False, False, True]
+
+
+def test_a_session_starts_and_ends_on_every_node_at_once(start_server, new_database):
+    options = {"store": new_database(), "config": tables(USER), "env": ADMIN_ENV}
+    first, second = start_server(**options), start_server(**options)
+    for here, there in [(first, second), (second, first)] * 5:
+        session = sign_in(here, USER)
+        assert is_live(there, session)
+        answer(there, session, "/session/end", {"id": session.id})
+        assert not is_live(here, session)
+
+
+def test_a_queues_policy_is_changed_only_by_a_key_that_may_set_it(start_with_keys):
+    sender, stranger = Key("sender", statements=[allow("sqs:SendMessage")]), Key("stranger", account=OTHER)
+    server = start_with_keys(sender, stranger, USER)
+    sqs = ADMIN.client(server, "sqs")
+    request = {"queue": queue_arn(sqs, create_queue(sqs, "q")), "source_arn": f"{RULES}r"}
+    for key in (sender, stranger):
+        assert control(server, key, "/queues/admit", request)[1].startswith("AccessDenied")
+    assert answer(server, USER, "/queues/admit", request) == {"is_changed": True}
 
 
 def test_a_keys_oldest_session_makes_room_for_its_hundred_and_first(start_with_keys):

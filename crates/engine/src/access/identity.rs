@@ -23,6 +23,8 @@ pub(super) struct RoleSession {
     pub arn: String,
     pub user_id: String,
     pub time_left: Duration,
+    /// The console's session that this is, or that it stems from.
+    pub sign_in: Option<String>,
 }
 
 #[derive(Clone)]

@@ -52,6 +52,8 @@ pub(super) struct Session {
     grant: Grant,
     /// Set for a function's process, which lives by the machine's time and not by a test clock.
     function_arn: Option<String>,
+    /// The console's session that it stems from, and ends with.
+    sign_in: Option<String>,
     expires_at: Timestamp,
 }
 
@@ -144,6 +146,7 @@ impl Access {
             name: function.arn.rsplit(':').next().unwrap_or_default().into(),
             grant: function.grant.clone(),
             function_arn: Some(function.arn.clone()),
+            sign_in: None,
             expires_at: Clock::wall() + FUNCTION_SESSION,
         };
         (self.process_key.issue(session), FUNCTION_SESSION)
@@ -171,8 +174,9 @@ impl Engine {
             None if self.access.has_keys() => caller.check(ASSUME_ROLE, Resource::new(role_arn), context)?,
             None => caller.check_own_policies(ASSUME_ROLE, role_arn, context)?,
         }
+        let sign_in = caller.session.as_ref().and_then(|parent| parent.sign_in.clone());
         // With no role to delete, nothing could end a session that keeps renewing itself, not even a new secret.
-        let parent = caller.session.as_ref().filter(|_| role.is_none());
+        let parent = caller.session.as_ref().filter(|_| role.is_none() || sign_in.is_some());
         let duration = parent.map_or(duration, |parent| duration.min(parent.time_left));
         let own_key = match self.keyring.own_key() {
             Some(key) => key,
@@ -190,6 +194,7 @@ impl Engine {
             name: name.into(),
             grant: Grant::new(caller.author.clone(), role.as_deref()),
             function_arn: None,
+            sign_in,
             expires_at: self.clock.now() + duration,
         }))
     }
@@ -206,6 +211,9 @@ impl Engine {
         if time_left.is_zero() {
             return Err(Unidentified::ExpiredToken);
         }
+        if session.sign_in.as_ref().is_some_and(|id| self.resume_sign_in(id).is_err()) {
+            return Err(Unidentified::InvalidToken);
+        }
         let identity = match (function_arn, self.role(role_arn)) {
             (Some(arn), _) => self.assume(Service::Lambda, arn, role_arn, grant).ok(),
             (None, Some(role)) => (grant.role_id.as_ref() == Some(&role.id)).then(|| self.identity_of(role).into()),
@@ -213,11 +221,8 @@ impl Engine {
             (None, None) => self.author(&grant.author, role_arn).ok(),
         };
         let identity = Arc::unwrap_or_clone(identity.ok_or(Unidentified::InvalidToken)?);
-        Ok(Credential {
-            identity: identity
-                .in_session(RoleSession { arn: session.arn(), user_id: session.user_id(), time_left })
-                .into(),
-            secret: Some(secret.into()),
-        })
+        let session =
+            RoleSession { arn: session.arn(), user_id: session.user_id(), time_left, sign_in: session.sign_in };
+        Ok(Credential { identity: identity.in_session(session).into(), secret: Some(secret.into()) })
     }
 }

@@ -1,5 +1,5 @@
 //! Sessions of the console. One has exactly the rights of its key, and ends with sign-out, with time, or when the key
-//! is removed or given a new secret.
+//! is removed or given a new secret. Sign-out also ends the sessions of roles that stem from it.
 //!
 //! Its secret follows from its id and the key's secret. The page and the server each derive it, so neither secret is
 //! ever sent, and the store holds none.
@@ -76,7 +76,8 @@ impl Engine {
             return Err(Unidentified::ExpiredToken);
         }
         let secret = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), id.as_bytes());
-        let session = RoleSession { arn: identity.arn().into(), user_id: identity.user_id().into(), time_left };
+        let (arn, user_id) = (identity.arn().into(), identity.user_id().into());
+        let session = RoleSession { arn, user_id, time_left, sign_in: Some(id.into()) };
         Ok(Credential {
             identity: Identity::clone(&identity).in_session(session).into(),
             secret: Some(hex(secret.as_ref()).into()),
