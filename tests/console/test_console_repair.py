@@ -5,7 +5,7 @@ import json
 from console_support import Console, arn, route_with_dead_letters
 from playwright.sync_api import expect
 
-from harness import Reply, admit_rule, create_queue, depth, receive, redrive_policy, wait_until
+from harness import Reply, create_queue, depth, receive, redrive_policy, wait_until
 from harness.functions import ROLE, emit, route
 
 MARKUP = '<script>window.ran = 1</script><img src="x" onerror="window.ran = 1">'
@@ -91,13 +91,14 @@ def test_one_some_or_all_dead_letters_are_redriven(console, server):
 
 
 def test_a_missing_queue_is_created_and_its_events_redriven_from_the_undelivered_list(console, server):
-    rule = route(server, "orders", arn("sqs", "target"))
+    route(server, "orders", arn("sqs", "target"))
     emit(server, "orders", {"order": 7})
     console.open()
-    console.map.get_by_role("link", name="target, Does not exist").click()
+    expect(console.map.get_by_role("link", name="target, Does not exist")).to_be_visible()
+    console.page.get_by_role("link", name="Undelivered 1").click()
+    console.main.get_by_role("link", name="Create the queue").click()
     console.submit("Create it")
     console.expect_text("Visibility timeout")
-    admit_rule(server.sqs, "target", rule)
     console.page.get_by_role("link", name="Undelivered 1").click()
     expect(console.main.get_by_role("article", name="NO_RESOURCE")).to_be_visible()
     console.press("Redrive 1")
@@ -144,3 +145,23 @@ def test_markup_in_bodies_attributes_and_errors_stays_text(console, server, endp
     expect(event.locator("pre")).to_contain_text(f"{json.dumps(MARKUP)}: {json.dumps(MARKUP)}")
     expect(console.main.locator("script, img")).to_have_count(0)
     assert console.page.evaluate("() => window.ran") is None
+
+
+def test_a_cause_that_a_sender_made_up_offers_no_change_of_policy(console, server):
+    url = route_with_dead_letters(server, "orders", arn("sqs", "target"))
+    create_queue(server.sqs, "private")
+    claims = {"RULE_ARN": arn("events", "rule/orders"), "TARGET_ARN": arn("sqs", "private")}
+    claims["ERROR_CODE"] = "NO_PERMISSIONS"
+    attributes = {name: {"DataType": "String", "StringValue": value} for name, value in claims.items()}
+    server.sqs.send_message(QueueUrl=url, MessageBody="{}", MessageAttributes=attributes)
+    console.open_resource("sqs", "dlq", "dead-letters")
+    cause = console.main.get_by_role("article", name="NO_PERMISSIONS")
+    expect(cause.get_by_role("link", name="Open the rule")).to_be_visible()
+    expect(cause.get_by_role("button", name="Allow the rule to send")).to_have_count(0)
+
+
+def test_a_large_body_that_only_starts_like_an_event_is_listed(console, server):
+    body = '{"version":"0",' + '"detail":' * 110_000
+    server.sqs.send_message(QueueUrl=create_queue(server.sqs, "q"), MessageBody=body)
+    console.open_resource("sqs", "q", "messages")
+    console.expect_text(body[:100])

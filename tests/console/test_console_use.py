@@ -183,6 +183,15 @@ def test_a_failure_stands_out_among_a_thousand_queues(page, start_server):
     console.expect_heading("q-543")
 
 
+def test_a_narrow_window_keeps_names_whole_and_shows_the_present_page(console, server):
+    create_queue(server.sqs, "notifications")
+    console.page.set_viewport_size({"width": 390, "height": 800})
+    console.open("queue")
+    box = console.main.get_by_role("link", name="notifications").bounding_box()
+    assert box["height"] < 30
+    expect(console.page.get_by_role("link", name="Queues")).to_be_in_viewport(ratio=1)
+
+
 def test_the_cluster_page_follows_nodes_and_shards(page, start_server, new_database):
     first = start_server(store=new_database())
     console = Console(page, first.url)

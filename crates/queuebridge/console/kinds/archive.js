@@ -82,11 +82,12 @@ export const archive = {
 
   async describe(ref) {
     const named = { ArchiveName: ref.name };
-    const now = await events("DescribeArchive", named);
+    const read = () => events("DescribeArchive", named);
+    const now = await read();
     return {
       actions: [
         button("Replay", () => replay(now), { icon: "redrive" }),
-        editButton(() => edit(now)),
+        editButton(read, edit),
         deleteButton(ref, "Its events are deleted for good.", () => events("DeleteArchive", named)),
       ],
       settings: [

@@ -91,13 +91,14 @@ export const bus = {
   create: edit,
 
   async describe(ref) {
-    const now = await events("DescribeEventBus", { Name: ref.name });
+    const read = () => events("DescribeEventBus", { Name: ref.name });
+    const now = await read();
     const remove = () => events("DeleteEventBus", { Name: ref.name });
     return {
       actions: [
         button("Send event", () => send(ref.name), { icon: "send" }),
         button("Create rule", () => openCreated(createRule(ref.name))),
-        editButton(() => edit(now)),
+        editButton(read, edit),
         ref.name !== "default" &&
           deleteButton(ref, "Events that are sent to it afterwards go to the undelivered list.", remove),
       ],

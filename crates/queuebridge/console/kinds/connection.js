@@ -86,10 +86,11 @@ export const connection = {
   create: edit,
 
   async describe(ref) {
-    const now = await events("DescribeConnection", { Name: ref.name });
+    const read = () => events("DescribeConnection", { Name: ref.name });
+    const now = await read();
     const remove = () => events("DeleteConnection", { Name: ref.name });
     return {
-      actions: [editButton(() => edit(now)), deleteButton(ref, "API destinations that use it will fail.", remove)],
+      actions: [editButton(read, edit), deleteButton(ref, "API destinations that use it will fail.", remove)],
       settings: section(
         "Settings",
         null,

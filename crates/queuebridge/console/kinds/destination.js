@@ -63,10 +63,11 @@ export const destination = {
   create: edit,
 
   async describe(ref) {
-    const now = await events("DescribeApiDestination", { Name: ref.name });
+    const read = () => events("DescribeApiDestination", { Name: ref.name });
+    const now = await read();
     const remove = () => events("DeleteApiDestination", { Name: ref.name });
     return {
-      actions: [editButton(() => edit(now)), deleteButton(ref, "Rules and pipes that call it will fail.", remove)],
+      actions: [editButton(read, edit), deleteButton(ref, "Rules and pipes that call it will fail.", remove)],
       settings: section(
         "Settings",
         null,

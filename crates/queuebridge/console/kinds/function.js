@@ -94,12 +94,13 @@ export const lambdaFunction = {
   create: edit,
 
   async describe(ref) {
-    const now = await lambda("GET", ["functions", ref.name, "configuration"]);
+    const read = () => lambda("GET", ["functions", ref.name, "configuration"]);
+    const now = await read();
     const isUploaded = now.CodeSize > 0;
     return {
       actions: [
         button("Invoke", () => call(ref.name), { icon: "send" }),
-        isUploaded && editButton(() => edit(now)),
+        isUploaded && editButton(read, edit),
         isUploaded &&
           deleteButton(ref, "The function and its code are deleted for good.", () =>
             lambda("DELETE", ["functions", ref.name]),

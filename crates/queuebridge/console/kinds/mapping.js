@@ -60,13 +60,14 @@ export const mapping = {
 
   async describe(ref) {
     const path = [PATH, ref.name];
-    const now = await lambda("GET", path);
+    const read = () => lambda("GET", path);
+    const now = await read();
     return {
       actions: [
         now.State.startsWith("Disabl")
           ? switchButton("Enable", "Enabled the mapping", () => lambda("PUT", path, { Enabled: true }))
           : switchButton("Disable", "Disabled the mapping", () => lambda("PUT", path, { Enabled: false })),
-        editButton(() => edit(now)),
+        editButton(read, edit),
         deleteButton(ref, "Messages stay in the source queue.", () => lambda("DELETE", path)),
       ],
       settings: [

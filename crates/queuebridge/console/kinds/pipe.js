@@ -110,14 +110,15 @@ export const pipe = {
   create: edit,
 
   async describe(ref) {
-    const now = await pipes("GET", [ref.name]);
+    const read = () => pipes("GET", [ref.name]);
+    const now = await read();
     const batch = now.SourceParameters?.SqsQueueParameters;
     return {
       actions: [
         now.DesiredState === "STOPPED"
           ? switchButton("Start", `Started ${ref.name}`, () => pipes("POST", [ref.name, "start"]))
           : switchButton("Stop", `Stopped ${ref.name}`, () => pipes("POST", [ref.name, "stop"])),
-        editButton(() => edit(now)),
+        editButton(read, edit),
         deleteButton(ref, "Messages stay in the source queue.", () => pipes("DELETE", [ref.name])),
       ],
       settings: [

@@ -8,7 +8,7 @@ import { messages } from "../panels/messages.js";
 import { code } from "../ui/code.js";
 import { confirmDanger } from "../ui/dialog.js";
 import { askForm, optional, optionalJson, optionalNumber } from "../ui/form.js";
-import { count, dateAndTime, duration, parseJson, plural, pretty } from "../ui/format.js";
+import { count, dateAndTime, duration, minified, parseJson, plural, pretty } from "../ui/format.js";
 import { resourceLink } from "../ui/resources.js";
 import { button, copyable, facts, section } from "../ui/widgets.js";
 import { announce, deadLetterField, deleteButton, editButton, nameField, numberField } from "./shared.js";
@@ -54,7 +54,7 @@ function attributes(values, isFifo, old) {
     ...Object.fromEntries(NUMBERS.map(([name, , usual]) => [name, values[name] || usual])),
     ...(isFifo && { FifoQueue: "true", ContentBasedDeduplication: values.ContentBasedDeduplication || "false" }),
     RedrivePolicy: values.deadLetters && JSON.stringify(redrive),
-    Policy: values.Policy.trim(),
+    Policy: minified(values.Policy.trim()),
   };
   return Object.fromEntries(Object.entries(all).filter(([name, value]) => pretty(value) !== pretty(old[name])));
 }
@@ -149,19 +149,20 @@ export const queue = {
 
   async describe(ref) {
     const QueueUrl = queueUrl(ref);
-    const { Attributes } = await sqs("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] });
+    const read = async () => (await sqs("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] })).Attributes;
+    const now = await read();
     const actions = [
-      button("Send message", () => send(ref, Attributes), { icon: "send" }),
-      editButton(() => edit(ref, Attributes)),
+      button("Send message", () => send(ref, now), { icon: "send" }),
+      editButton(read, (old) => edit(ref, old)),
       button("Purge", () => purge(ref), { style: "danger" }),
       deleteButton(ref, "The queue and its messages are deleted for good.", () => sqs("DeleteQueue", { QueueUrl })),
     ];
-    return { actions, settings: settings(ref, Attributes) };
+    return { actions, settings: settings(ref, now) };
   },
 
   tabs: (ref) => [
     { id: "messages", title: "Messages", render: () => messages(ref) },
-    ...(world.resources.get(ref.arn)?.takesDeadLetters
+    ...(world.resources.get(ref.arn)?.deadLetterSources
       ? [
           {
             id: "dead-letters",

@@ -74,7 +74,8 @@ export const rule = {
 
   async describe(ref) {
     const named = { Name: ref.name, EventBusName: ref.parent };
-    const [now, targets] = await Promise.all([events("DescribeRule", named), listTargets(ref)]);
+    const read = () => events("DescribeRule", named);
+    const [now, targets] = await Promise.all([read(), listTargets(ref)]);
     const remove = async () => {
       const Ids = targets.map((target) => target.Id);
       if (Ids.length) await events("RemoveTargets", { Rule: ref.name, EventBusName: ref.parent, Ids });
@@ -85,7 +86,7 @@ export const rule = {
         now.State === "DISABLED"
           ? switchButton("Enable", `Enabled ${ref.name}`, () => events("EnableRule", named))
           : switchButton("Disable", `Disabled ${ref.name}`, () => events("DisableRule", named)),
-        editButton(() => edit({ ...now, ...named })),
+        editButton(read, (old) => edit({ ...old, ...named })),
         deleteButton(
           ref,
           "The rule is deleted with its list of targets. The queues and functions themselves stay.",

@@ -114,7 +114,7 @@ export const schedule = {
         now.State === "DISABLED"
           ? switchButton("Enable", `Enabled ${ref.name}`, set("ENABLED"))
           : switchButton("Disable", `Disabled ${ref.name}`, set("DISABLED")),
-        editButton(() => edit(now)),
+        editButton(read, edit),
         deleteButton(ref, "It will not fire again.", () => scheduler("DELETE", [ref.name], undefined, query)),
       ],
       settings: [

@@ -43,8 +43,12 @@ export async function openCreated(creation) {
   if (arn) await announce(`Created ${parseArn(arn).name}`, resourceHref(arn));
 }
 
-/** @param {() => Promise<unknown>} edit Gives nothing if it was cancelled. */
-export const editButton = (edit, label = "Edit") => button(label, async () => (await edit()) && announce("Saved"));
+/**
+ * Reads the settings when it is pressed. Saving those that the page was drawn from would undo what has changed since.
+ * @template T @param {() => Promise<T>} read @param {(old: T) => Promise<unknown>} edit Gives nothing if it was cancelled.
+ */
+export const editButton = (read, edit, label = "Edit") =>
+  button(label, async () => (await edit(await read())) && announce("Saved"));
 
 /** @param {string} label @param {string} done @param {() => Promise<unknown>} action */
 export const switchButton = (label, done, action) => button(label, () => action().then(() => announce(done)));

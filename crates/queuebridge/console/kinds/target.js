@@ -52,6 +52,13 @@ export async function listTargets(rule) {
   return targets;
 }
 
+/** Lets a rule send to a queue that its targets name. @param {Ref} rule @param {string} arn */
+export async function admitIfNamed(rule, arn) {
+  /** @param {any} target */
+  const needsIt = ({ Arn, RoleArn, DeadLetterConfig }) => (Arn === arn && !RoleArn) || DeadLetterConfig?.Arn === arn;
+  if ((await listTargets(rule)).some(needsIt)) await admit(arn, rule.arn);
+}
+
 /** @param {any} old @returns {Field[]} */
 function fields(old) {
   /** @param {string} member */
@@ -130,19 +137,16 @@ function freeId(arn, others) {
   return id;
 }
 
-/** @param {Ref} rule @param {any[]} all @param {any} [old] */
-const edit = (rule, all, old = {}) =>
+/** @param {Ref} rule @param {any} old Empty for a new one. */
+const edit = (rule, old) =>
   askForm(old.Id ? `Edit target ${old.Id}` : "Add target", old.Id ? "Save" : "Add", fields(old), async (values) => {
     const target = {
-      ...old,
-      Id: old.Id ?? freeId(values.target, all),
+      // The parameters that the form lacks belong to one kind of target.
+      ...(parseArn(values.target).service === parseArn(old.Arn ?? "").service && old),
+      ...(values.group && { SqsParameters: { MessageGroupId: values.group } }),
+      Id: old.Id ?? freeId(values.target, await listTargets(rule)),
       Arn: values.target,
       RoleArn: optional(values.role || values.optionalRole),
-      SqsParameters: values.group
-        ? { MessageGroupId: values.group }
-        : values.target === old.Arn
-          ? old.SqsParameters
-          : undefined,
       HttpParameters: optionalJson(values.http, "HTTP parameters"),
       InputPath: optional(values.path),
       Input: optional(values.constant),
@@ -169,11 +173,22 @@ async function remove(rule, id) {
 export const retriesInWords = (policy) =>
   `${plural(policy?.MaximumRetryAttempts ?? 185, "retry", "retries")} within ${duration(policy?.MaximumEventAgeInSeconds ?? 86400)}`;
 
-/** @param {Ref} rule @param {any[]} all @param {any} target */
-function card(rule, all, target) {
+/** @param {Ref} rule @param {string} id */
+async function readTarget(rule, id) {
+  const target = (await listTargets(rule)).find(({ Id }) => Id === id);
+  if (!target) throw new Error(`The target ${id} has been removed.`);
+  return target;
+}
+
+/** @param {Ref} rule @param {any} target */
+function card(rule, target) {
   const { InputPathsMap, InputTemplate } = target.InputTransformer ?? {};
   const actions = [
-    editButton(() => edit(rule, all, target), "Edit target"),
+    editButton(
+      () => readTarget(rule, target.Id),
+      (old) => edit(rule, old),
+      "Edit target",
+    ),
     button("Remove", () => remove(rule, target.Id), { style: "danger" }),
   ];
   return h(
@@ -200,8 +215,12 @@ function card(rule, all, target) {
 export const targetsSection = (rule, targets) =>
   section(
     "Targets",
-    editButton(() => edit(rule, targets), "Add target"),
+    editButton(
+      async () => ({}),
+      (blank) => edit(rule, blank),
+      "Add target",
+    ),
     targets.length
-      ? targets.map((target) => card(rule, targets, target))
+      ? targets.map((target) => card(rule, target))
       : notice("warn", "The rule has no targets, so what it matches goes nowhere."),
   );

@@ -75,8 +75,9 @@ function paintBox(box, resource) {
 /** @param {Edge} edge */
 function lineClass({ from, to, role }) {
   const [source, target] = [world.nodes.get(from), world.nodes.get(to)];
-  const mayHaveGivenUp = source?.kind === "queue" || source?.givenUp;
-  const isBad = target?.existence === "missing" || (role === "dead_letter" && target?.waiting && mayHaveGivenUp);
+  // A queue does not count what it gives up, so it is to blame only if nothing else can be.
+  const hasGivenUp = source?.givenUp || target?.deadLetterSources === 1;
+  const isBad = target?.existence === "missing" || (role === "dead_letter" && target?.waiting && hasGivenUp);
   const isBusy =
     role !== "dead_letter" && source?.perMinute && target?.perMinute !== 0 && !source.isOff && !target?.isOff;
   return `edge ${role} ${isBad ? "bad" : isBusy ? "busy" : ""}`;
@@ -158,7 +159,11 @@ export function graphView(signal, current) {
       [...boxes.values()],
     );
     makeStop(current ?? wanted[0]);
-    if (current) element.scrollTop = (points.get(current)?.y ?? 0) * fit + PADDING - element.clientHeight / 2;
+    const centre = points.get(current ?? "");
+    if (centre) {
+      const [x, y] = [centre.x + boxWidth / 2, centre.y].map((pixels) => pixels * fit + PADDING);
+      element.scrollTo(x - element.clientWidth / 2, y - element.clientHeight / 2);
+    }
     boxes.get(focused ?? "")?.focus({ preventScroll: true });
   };
   /** Flows come in the order of their first resources. @param {string[]} arns */

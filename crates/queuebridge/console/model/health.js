@@ -9,7 +9,7 @@ import { compact, plural } from "../ui/format.js";
 const OFF = { pipe: "Stopped", destination: "Inactive", connection: "Deauthorized", function: "Throttled" };
 
 /** @param {Resource} resource */
-export const deadLettersIn = (resource) => (resource.takesDeadLetters && resource.waiting) || 0;
+export const deadLettersIn = (resource) => (resource.deadLetterSources && resource.waiting) || 0;
 
 /** What needs someone now is bad, and what has failed lately is a warning. @param {Resource} resource @returns {Health | undefined} */
 export function health(resource) {

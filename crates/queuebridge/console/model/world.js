@@ -25,7 +25,7 @@ const REFRESH_MS = 2000;
  * @property {"present" | "missing" | "unknown"} existence What is elsewhere or hidden from the key is unknown.
  * @property {boolean} [isOff]
  * @property {string} [note]
- * @property {boolean} [takesDeadLetters]
+ * @property {number} [deadLetterSources] How many resources name it as their dead-letter queue.
  * @property {boolean} [isRetried] Deliveries wait for it, and their rule has had failures.
  */
 /** @typedef {import("./arn.js").Ref & Figures & Standing} Resource */
@@ -81,7 +81,7 @@ function takeMap(map) {
         ref.kind && isHere(ref) && !map.remote.includes(ref.arn) && ![...unlisted, ...truncated].includes(ref.kind);
       world.nodes.set(ref.arn, { ...ref, existence: wouldBeListed ? "missing" : "unknown" });
     }
-    if (role === "dead_letter") note(to, { takesDeadLetters: true });
+    if (role === "dead_letter") note(to, { deadLetterSources: (world.nodes.get(to)?.deadLetterSources ?? 0) + 1 });
   }
 }
 

@@ -6,7 +6,7 @@ import { h, update } from "../ui/dom.js";
 import { table } from "../ui/table.js";
 import { badge, emptyState, loading, notice, pageHeader } from "../ui/widgets.js";
 
-const REFRESH_MILLISECONDS = 2000;
+const REFRESH_MS = 2000;
 
 /** @type {Record<string, [label: string, tone: "good" | "warn"]>} */
 const STATES = { starting: ["Starting", "warn"], serving: ["Serving", "good"], leaving: ["Leaving", "warn"] };
@@ -52,7 +52,7 @@ export const clusterPage = {
       };
       show(first);
       // The shell says when the server is away.
-      void repeat(() => control("/cluster").then(show, () => {}), REFRESH_MILLISECONDS, signal);
+      repeat(() => control("/cluster").then(show, () => {}), REFRESH_MS, signal);
       return [warning, nodes.element];
     }),
   ],

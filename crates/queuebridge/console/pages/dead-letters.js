@@ -14,7 +14,7 @@ import { badge, emptyState, pageHeader } from "../ui/widgets.js";
 const SOURCES_SHOWN = 3;
 
 const queues = () =>
-  [...world.resources.values()].filter(({ kind, takesDeadLetters }) => kind === "queue" && takesDeadLetters);
+  [...world.resources.values()].filter(({ kind, deadLetterSources }) => kind === "queue" && deadLetterSources);
 
 /** @param {Resource} queue */
 function sources({ arn }) {

@@ -27,7 +27,11 @@ const DETAILS = {
 /** @param {string} kind @returns {Column[]} */
 const columnsOf = (kind) => [
   { title: "Name", key: ({ name }) => name, cell: ({ arn }) => resourceLink(arn) },
-  { title: "Status", key: (resource) => 2 - severity(resource), cell: healthBadge },
+  {
+    title: "Status",
+    key: (resource) => 2 - severity(resource),
+    cell: (resource) => healthBadge(resource) ?? h("span", { class: "faint" }, "–"),
+  },
   ...(DETAILS[kind] ?? []).map(([title, member]) => {
     /** @param {Resource} resource */
     const text = (resource) => resource[member] ?? "";

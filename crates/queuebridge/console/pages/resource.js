@@ -2,6 +2,7 @@
 
 import { KINDS } from "../kinds/index.js";
 import { openCreated } from "../kinds/shared.js";
+import { admitIfNamed } from "../kinds/target.js";
 import { withLineage } from "../map/selection.js";
 import { graphView } from "../map/view.js";
 import { parseArn } from "../model/arn.js";
@@ -54,13 +55,14 @@ function neighbourhood({ arn }, signal) {
 
 /** @param {Ref} ref @param {import("../kinds/shared.js").Kind} kind */
 function missing({ arn, name }, kind) {
-  const users = world.edges.flatMap(({ from, to }) => (to === arn ? [from] : from === arn ? [to] : []));
-  const create = () => {
+  const users = [...new Set(world.edges.flatMap(({ from, to }) => (to === arn ? [from] : from === arn ? [to] : [])))];
+  const create = async () => {
     const creation = kind.create();
     document.querySelector("dialog [name=name]")?.setAttribute("value", name);
-    return openCreated(creation);
+    const rules = (await creation)?.value === arn ? users.map(parseArn).filter((user) => user.kind === "rule") : [];
+    await Promise.all(rules.map((rule) => admitIfNamed(rule, arn))).finally(() => openCreated(creation));
   };
-  const text = h("span", { class: "inline" }, "It is still named by", [...new Set(users)].map(resourceLink));
+  const text = h("span", { class: "inline" }, "It is still named by", users.map(resourceLink));
   return h(
     "div",
     { class: "card" },

@@ -19,15 +19,16 @@ import { button } from "../ui/widgets.js";
  * @property {string | null} error_message That of the last.
  */
 
-/** @type {Record<string, string | undefined>} */
-const ADVICE = {
-  NO_PERMISSIONS: "A policy or the endpoint refused the call. Allow it, or correct the credentials.",
-  FAILED_TO_ASSUME_ROLE: "The role or the key behind it is gone. Save the target again with a role that works.",
-  NO_RESOURCE: "The target was not found. Create it, or correct its address.",
-  INVALID_PARAMETER: "The target rejected the request. Correct its input or its parameters.",
-  INVALID_JSON: "The template made no valid JSON of the event. Try it in the sandbox.",
-  THROTTLING: "The target took calls too slowly. Raise its rate, or allow a longer age.",
-};
+const ADVICE = new Map(
+  Object.entries({
+    NO_PERMISSIONS: "A policy or the endpoint refused the call. Allow it, or correct the credentials.",
+    FAILED_TO_ASSUME_ROLE: "The role or the key behind it is gone. Save the target again with a role that works.",
+    NO_RESOURCE: "The target was not found. Create it, or correct its address.",
+    INVALID_PARAMETER: "The target rejected the request. Correct its input or its parameters.",
+    INVALID_JSON: "The template made no valid JSON of the event. Try it in the sandbox.",
+    THROTTLING: "The target took calls too slowly. Raise its rate, or allow a longer age.",
+  }),
+);
 
 /** Adds later groups to those of the same cause. @param {CauseGroup[]} groups @returns {CauseGroup[]} The largest first. */
 export function joinCauses(groups) {
@@ -40,7 +41,8 @@ export function joinCauses(groups) {
 
 /** @param {CauseGroup["cause"]} cause */
 function explain({ source_arn, error_code }) {
-  if (error_code) return [error_code, ADVICE[error_code] ?? "The target kept failing. Mend it, or allow more retries."];
+  if (error_code)
+    return [error_code, ADVICE.get(error_code) ?? "The target kept failing. Mend it, or allow more retries."];
   if (source_arn)
     return ["Received too often", "No consumer deleted them in time. A message's trace shows each attempt."];
   return ["Not dead letters", "They were sent straight to this queue, so they have nowhere to go back to."];
@@ -48,13 +50,19 @@ function explain({ source_arn, error_code }) {
 
 /** @param {CauseGroup["cause"]} cause */
 function remedy({ source_arn: source, target_arn: target, error_code }) {
-  if (!source || !target) return undefined;
-  const { kind } = parseArn(source);
-  if (error_code === "NO_PERMISSIONS" && kind === "rule" && isOwnQueue(target, source)) {
+  const { kind } = parseArn(source ?? "");
+  if (!source || !target || !kind) return undefined;
+  // Any sender can write a cause into a message's attributes, so that alone must not open a queue to a rule.
+  const isTarget = world.edges.some(({ from, to, role }) => from === source && to === target && role === "flow");
+  if (error_code === "NO_PERMISSIONS" && kind === "rule" && isTarget && isOwnQueue(target, source)) {
     return button(
       "Allow the rule to send",
       async () => (await admit(target, source)) && toast("The queue's policy already allows it"),
     );
+  }
+  const missing = world.nodes.get(target);
+  if (missing?.existence === "missing") {
+    return h("a", { class: "button", href: resourceHref(target) }, `Create the ${missing.kind}`);
   }
   const isAtTarget = world.resources.get(target)?.kind === "destination" && error_code !== "INVALID_JSON";
   return h(

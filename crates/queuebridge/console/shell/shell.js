@@ -34,6 +34,8 @@ async function drawPage(caller, main) {
   document.title = `${ref.kind ? ref.name : (page?.title ?? "Not found")} · queuebridge`;
   for (const link of document.querySelectorAll(".sidebar nav a")) {
     link.ariaCurrent = link.getAttribute("data-path") === (ref.kind ?? page?.path) ? "page" : null;
+    // Unlike scrollIntoView, this does not move the point from which Tab goes on.
+    if (link.ariaCurrent) link.parentElement?.scrollBy(link.getBoundingClientRect().left - innerWidth / 3, 0);
   }
   main.scrollTop = 0;
   /** @type {HTMLElement} */ (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });

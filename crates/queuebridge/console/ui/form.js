@@ -65,7 +65,7 @@ function row(field) {
     suggestions,
     hint,
   );
-  return { field, input, element };
+  return { field, input, element, initial: input.value };
 }
 
 /** @param {File} file @returns {Promise<string>} */
@@ -82,9 +82,11 @@ function base64(file) {
 export function fieldSet(fields) {
   const rows = fields.flatMap((field) => (field ? [row(field)] : []));
   /** @param {typeof rows[number]} row */
-  const valueIn = ({ field, input }) => {
+  const valueIn = ({ field, input, initial }) => {
     if (input.disabled) return "";
     if (input instanceof HTMLInputElement && field.type === "checkbox") return input.checked ? "true" : "";
+    // A browser changes the line breaks of the text that it is given.
+    if (input.value === initial && typeof field.value === "string" && field.type !== "select") return field.value;
     if (field.type === "code" || field.type === "password") return input.value;
     const labelled = field.options?.filter(([, label]) => label === input.value.trim());
     return labelled?.length === 1 ? labelled[0][0] : input.value.trim();

@@ -27,9 +27,9 @@ export const KIND_LABELS = {
 /** A label as it stands inside a sentence. @param {string} label */
 export const inSentence = (label) => label.replace(/^.(?=[a-z])/, (first) => first.toLowerCase());
 
-/** @param {Ref & {takesDeadLetters?: boolean}} ref */
-export function kindLabel({ kind, service, takesDeadLetters }) {
-  if (kind === "queue" && takesDeadLetters) return "Dead-letter queue";
+/** @param {Ref & {deadLetterSources?: number}} ref */
+export function kindLabel({ kind, service, deadLetterSources }) {
+  if (kind === "queue" && deadLetterSources) return "Dead-letter queue";
   return kind ? KIND_LABELS[kind].one : service.toUpperCase();
 }
 

@@ -6,11 +6,13 @@ import { h } from "./dom.js";
 
 /** More than fits on a line. */
 const PREVIEW_CHARS = 300;
+const DETAIL_KEY = '"detail":';
 
 /** Of an event it shows the detail, since the envelopes in front all look alike. @param {string} text */
 export function preview(text) {
-  const [, detail] = /^{"version":"0",.*?"detail":(.*)}$/s.exec(text) ?? [];
-  return h("code", { class: "preview" }, (detail ?? text).slice(0, PREVIEW_CHARS));
+  const at = text.startsWith('{"version":"0",') && text.endsWith("}") ? text.indexOf(DETAIL_KEY) : -1;
+  const shown = at < 0 ? text : text.slice(at + DETAIL_KEY.length, -1);
+  return h("code", { class: "preview" }, shown.slice(0, PREVIEW_CHARS));
 }
 
 /** Its content is made when it is first opened. @param {Child} summary @param {() => Child} content @param {Child} [lead] */
