@@ -82,7 +82,8 @@ impl Database {
 
     pub fn acquire(&self, space: u16) -> Result<Owner, StoreError> {
         let mut writer = self.writer.lock();
-        if let Some(refusal) = &self.state.lock().refusal {
+        // After a failure the owner must get as far as a commit, which tells it to end.
+        if let State { refusal: Some(refusal), failure: None, .. } = &*self.state.lock() {
             return Err(refusal.clone());
         }
         let epoch = writer.epochs.entry(space).or_default();

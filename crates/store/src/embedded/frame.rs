@@ -83,6 +83,7 @@ impl FrameBuilder {
 pub struct Frame<'a> {
     pub start: u64,
     pub end: Position,
+    pub bytes: &'a [u8],
     values: &'a [u8],
     table: &'a [u8],
 }
@@ -112,8 +113,9 @@ impl<'a> Frame<'a> {
         let commit = fields.get_u64_le();
         let (values, rest) = rest.split_at_checked(fields.get_u32_le() as usize)?;
         let table = rest.get(..fields.get_u32_le() as usize)?;
-        let end = Position { commit, segment, offset: start + (HEADER_BYTES + values.len() + table.len()) as u64 };
-        (fields.get_u32_le() == checksum(start, header, table)).then_some(Self { start, end, values, table })
+        let bytes = &bytes[..HEADER_BYTES + values.len() + table.len()];
+        let end = Position { commit, segment, offset: start + bytes.len() as u64 };
+        (fields.get_u32_le() == checksum(start, header, table)).then_some(Self { start, end, bytes, values, table })
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'a>> + use<'a> {

@@ -58,7 +58,7 @@ pub fn inspect(
         place.into_iter().try_for_each(|place| inspection.read(&key, place, Finding::Whole))?;
     }
     let Inspection { survey: Survey { segments, checkpoint, mut damage, lost_commits, .. }, report, .. } = inspection;
-    // Emptying a sparse segment needs its frames' tables, also those of dead records.
+    // Emptying a sparse segment needs its frames' tables, which reading the values has not verified.
     for (id, usage) in checkpoint.segments {
         set_aside(&mut damage, segments.walk(id, usage.length, |_| {}))?;
     }

@@ -12,7 +12,7 @@ use super::frame::FrameBuilder;
 use super::place::{IndexKey, Place, Position, SegmentId, index_key};
 use super::room::Room;
 use super::segments::Segments;
-use crate::Write;
+use crate::{KEY_BYTES_MAX, Write};
 
 /// Keeps offsets in a segment within 32 bits. The engine's commits are some tens of megabytes at most.
 const COMMIT_BYTES_MAX: usize = 1 << 30;
@@ -51,10 +51,7 @@ impl Log {
         space: u16,
         writes: &[Write],
     ) -> Result<Vec<Change>, Fault> {
-        let values = || writes.iter().filter_map(|(_, value)| value.as_deref());
-        if writes.iter().map(|(key, _)| key.len()).chain(values().map(<[u8]>::len)).sum::<usize>() > COMMIT_BYTES_MAX {
-            return Err(io::Error::other(format!("a commit is larger than {COMMIT_BYTES_MAX} bytes")).into());
-        }
+        check_size(writes)?;
         let (segment, offset) = self.end.following(self.segment_bytes);
         let mut frame = FrameBuilder::new(segment, offset);
         let add = |(key, value): &Write| {
@@ -65,8 +62,9 @@ impl Log {
         let changes = writes.iter().map(add).collect();
         let end = Position { commit: self.end.commit + 1, segment, offset: frame.end() };
         let header = frame.header(segments.salt, end.commit);
-        let mut parts: Vec<_> = [&header[..]].into_iter().chain(values()).map(IoSlice::new).collect();
-        parts.push(IoSlice::new(&frame.table));
+        let mut parts = Vec::with_capacity(writes.len() + 2);
+        let values = writes.iter().filter_map(|(_, value)| value.as_deref());
+        parts.extend([&header[..]].into_iter().chain(values).chain([&frame.table[..]]).map(IoSlice::new));
 
         let head = match self.head.take().filter(|head| head.id == segment) {
             Some(head) => self.head.insert(head),
@@ -81,6 +79,17 @@ impl Log {
         self.end = end;
         Ok(changes)
     }
+}
+
+fn check_size(writes: &[Write]) -> io::Result<()> {
+    if writes.iter().any(|(key, _)| key.len() > KEY_BYTES_MAX) {
+        return Err(io::Error::other(format!("a key is longer than {KEY_BYTES_MAX} bytes")));
+    }
+    let bytes = writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len()));
+    if bytes.sum::<usize>() > COMMIT_BYTES_MAX {
+        return Err(io::Error::other(format!("a commit is larger than {COMMIT_BYTES_MAX} bytes")));
+    }
+    Ok(())
 }
 
 impl Head {

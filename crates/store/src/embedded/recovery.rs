@@ -1,4 +1,7 @@
 //! Opens a folder for writing, or makes a store in it. A damaged one is refused, and left as it is.
+//!
+//! What can be read may not be on the disk: the last process may have been killed before a sync, or have ended because
+//! one failed. After a failure Linux counts the pages as written, so only writing them again makes a new sync reach them.
 
 use std::sync::Arc;
 
@@ -26,18 +29,19 @@ pub fn recover(
     if !survey.damage.is_empty() {
         return Err(survey.damage.remove(0));
     }
-    let Survey { segments, mut checkpoint, is_current, latest, files, .. } = survey;
-    // A process that was killed leaves writes that can be read, but that a power cut would still undo.
-    if latest.end != checkpoint.end {
-        segments.file(latest.end.segment)?.sync().map_err(Fault::Untrusted)?;
+    let Survey { segments, mut checkpoint, is_current, latest, unmarked_frame, files, .. } = survey;
+    let room = Room::new(disk.clone(), sizes, &disk.list()?)?;
+    if let Some(frame) = unmarked_frame {
+        let log = segments.file(latest.end.segment)?;
+        room.with_reserve(|| Ok(log.write(latest.end.offset - frame.len() as u64, &frame)?))?;
+        log.sync().map_err(Fault::Untrusted)?;
     }
-    let copies = open_copies(&*disk, &checkpoint, is_current)?;
+    let copies = room.with_reserve(|| open_copies(&*disk, &checkpoint, is_current))?;
     if checkpoint.format_version < format_version {
         checkpoint = Checkpoint { format_version, generation: checkpoint.generation + 1, ..checkpoint };
         checkpoint.write(&[&*copies[0], &*copies[1]])?;
     }
 
-    let room = Room::new(disk.clone(), sizes, &disk.list()?)?;
     let is_used = |id| checkpoint.segments.contains_key(id) || latest.lengths.contains_key(id);
     let unused = files.iter().filter(|(id, _)| !is_used(id)).map(|(id, length)| (*id, *length));
     let (retired, unfinished): (Vec<_>, Vec<_>) = unused.partition(|(id, _)| checkpoint.is_sealed(*id));
@@ -62,7 +66,8 @@ fn open_copies(
 ) -> Result<[Arc<dyn DiskFile>; 2], Fault> {
     let names = checkpoint::FILES.into_iter().zip(is_current);
     for (name, _) in names.clone().filter(|(_, is_current)| *is_current) {
-        disk.open(name)?.sync().map_err(Fault::Untrusted)?;
+        // These are the bytes that it has, so it cannot be torn.
+        checkpoint.write(&[&*disk.open(name)?])?;
     }
     for (name, _) in names.filter(|(_, is_current)| !is_current) {
         checkpoint.write(&[&*disk.create(name)?])?;

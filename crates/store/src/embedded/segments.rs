@@ -31,8 +31,8 @@ impl Segments {
         let file = self.disk.open(&id.to_string()).map_err(|error| Fault::reading(id, error))?;
         let mut open = self.open.lock();
         if open.len() >= OPEN_FILES_MAX {
-            // Queues are read from old to new, so the oldest is the least likely to be needed again.
-            open.pop_first();
+            // Few are in use at a time, and those are soon opened again.
+            open.clear();
         }
         open.insert(id, file.clone());
         Ok(file)
@@ -73,15 +73,14 @@ impl Segments {
         Ok(())
     }
 
-    /// Visits the frames that fill the first `length` bytes, and fails unless they do.
+    /// Visits every frame in the first `length` bytes, and then fails unless they fill them.
     pub fn walk(&self, id: SegmentId, length: u64, mut visit: impl FnMut(Frame)) -> Result<(), Fault> {
         let bytes = self.read_unverified(id, 0, length as usize)?;
         let mut reached = 0;
         for frame in frame::frames(self.salt, id, 0, &bytes) {
-            if frame.start != reached {
-                break;
+            if frame.start == reached {
+                reached = frame.end.offset;
             }
-            reached = frame.end.offset;
             visit(frame);
         }
         if reached == length { Ok(()) } else { Err(bad_bytes(id, reached)) }

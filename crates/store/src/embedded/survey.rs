@@ -20,6 +20,8 @@ pub struct Survey {
     /// Whether each copy holds that checkpoint.
     pub is_current: [bool; 2],
     pub latest: Layer,
+    /// The frame that ends `latest`, unless the mark shows that it was synced.
+    pub unmarked_frame: Option<Vec<u8>>,
     /// The length of each segment file.
     pub files: BTreeMap<SegmentId, u64>,
     /// Each of these is [`Fault::Damaged`].
@@ -66,6 +68,7 @@ impl Survey {
             segments: Segments::new(disk, checkpoint.salt),
             is_current: copies.map(|copy| copy.as_ref() == Some(&checkpoint)),
             latest: Layer::after(checkpoint.end),
+            unmarked_frame: None,
             lost_commits: 0,
             checkpoint,
             files,
@@ -84,20 +87,32 @@ impl Survey {
     /// A commit was acknowledged if the mark says so or another follows it. Only one that was not may be incomplete.
     fn replay(&mut self, sizes: &Sizes, acknowledged: u64) -> Result<(), Fault> {
         let start = self.checkpoint.end;
-        let mut commits = Vec::new();
-        for &id in self.files.keys().filter(|id| id.series() == Series::Log && **id >= start.segment) {
-            let offset = if id == start.segment { start.offset } else { 0 };
-            let search = self.segments.search(id, offset, |frame| commits.push(Commit::of(&frame)));
+        let logs = self.files.keys().copied().filter(|id| id.series() == Series::Log && *id >= start.segment);
+        let mut last: Option<Commit> = None;
+        for id in Vec::from_iter(logs) {
+            let (offset, mut commits) = (if id == start.segment { start.offset } else { 0 }, Vec::new());
+            let search = self.segments.search(id, offset, |frame| commits.push(Commit::of(&frame, acknowledged)));
             set_aside(&mut self.damage, search)?;
+            for commit in commits {
+                let number = commit.end.commit;
+                // If segments have shrunk with the volume, a torn commit is not overwritten by the one in its place.
+                if let Some(before) = last.replace(commit).filter(|before| before.end.commit != number) {
+                    self.apply(before, sizes);
+                }
+            }
         }
-        commits.pop_if(|last| last.damage.is_some() && last.end.commit > acknowledged);
-        for commit in commits {
-            self.expect_up_to(commit.end.commit - 1, sizes);
-            self.damage.extend(commit.damage);
-            self.latest.add(commit.changes, commit.end);
+        if let Some(last) = last.filter(|last| last.damage.is_none() || last.end.commit <= acknowledged) {
+            self.apply(last, sizes);
         }
         self.expect_up_to(acknowledged, sizes);
         Ok(())
+    }
+
+    fn apply(&mut self, commit: Commit, sizes: &Sizes) {
+        self.expect_up_to(commit.end.commit - 1, sizes);
+        self.damage.extend(commit.damage);
+        self.latest.add(commit.changes, commit.end);
+        self.unmarked_frame = commit.unmarked_frame;
     }
 
     fn expect_up_to(&mut self, commit: u64, sizes: &Sizes) {
@@ -119,15 +134,17 @@ struct Commit {
     end: Position,
     changes: Vec<Change>,
     damage: Option<Fault>,
+    unmarked_frame: Option<Vec<u8>>,
 }
 
 impl Commit {
-    fn of(frame: &Frame) -> Self {
+    fn of(frame: &Frame, marked: u64) -> Self {
         let damaged = frame.records().find(|record| !record.is_whole()).map(|record| record.place);
         Self {
             end: frame.end,
             changes: frame.records().map(|record| (IndexKey::from_slice(record.key), record.change())).collect(),
             damage: damaged.map(|place| bad_bytes(place.segment, place.offset.into())),
+            unmarked_frame: (frame.end.commit > marked).then(|| frame.bytes.into()),
         }
     }
 }

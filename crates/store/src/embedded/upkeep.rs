@@ -231,10 +231,14 @@ fn absorb(draft: &mut Draft, layer: &Layer) -> Result<(), Fault> {
 /// Moves all that is live out of a segment. Its frames say under which keys to look.
 fn relocate(draft: &mut Draft, id: SegmentId) -> Result<(), Fault> {
     let mut keys = BTreeSet::new();
-    draft.segments.walk(id, draft.next.segments[&id].length, |frame| {
+    let walked = draft.segments.walk(id, draft.next.segments[&id].length, |frame| {
         keys.extend(frame.records().filter(|record| record.change().is_some()).map(|r| IndexKey::from_slice(r.key)));
-    })?;
+    });
     rewrite(draft, &keys.iter().map(|key| (&key[..], Edit::Visit)).collect::<Vec<_>>(), Some(id))?;
-    assert_eq!(draft.next.segments[&id].live, 0, "every live record of {id} is under a key of its frames");
+    // A damaged frame matters only if something in it is live.
+    if draft.next.segments[&id].live > 0 {
+        walked?;
+        unreachable!("every live record of {id} is under a key of its frames");
+    }
     Ok(())
 }

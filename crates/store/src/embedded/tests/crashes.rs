@@ -2,12 +2,12 @@
 //! of the disk. `QUEUEBRIDGE_TEST_SEEDS` sets how many seeds are tried.
 
 use super::*;
+use crate::embedded::checkpoint;
 use crate::embedded::disk::Disk;
 use crate::embedded::place::split_key;
 
+/// With seed 11, moving the pages of one sparse segment leaves another one sparse, again and again.
 const SEEDS: u64 = 24;
-/// Here, moving the pages of one sparse segment leaves another one sparse, again and again.
-const SEED_WITH_FUTILE_MOVES: u64 = 150;
 const LIVES: usize = 30;
 
 struct Run {
@@ -24,14 +24,15 @@ impl Run {
     fn live(&mut self) {
         let most = [8, 60, 600][self.rng.usize(..3)];
         self.disk.state().changes_left = Some(self.rng.u32(..most));
-        let mut store = match Running::open(&self.disk) {
+        self.disk.state().forgets_after_failed_sync = self.rng.bool();
+        // Segments follow the size of the volume, which may change.
+        let segment_bytes = SIZES.segment_bytes >> self.rng.u8(..2);
+        let mut store = match Running::with_sizes(&self.disk, Sizes { segment_bytes, ..SIZES }) {
             Ok(store) => store,
             Err(Fault::Io(_) | Fault::Untrusted(_)) => return assert!(self.has_ended()),
             Err(fault) => panic!("a crash is not damage: {fault}"),
         };
-        let found = store.contents().unwrap();
-        assert!(found == self.model || Some(&found) == self.doubt.as_ref(), "the contents have changed");
-        (self.model, self.doubt) = (found, None);
+        self.accept(store.contents().unwrap());
         let mut snapshot = None;
         while !self.has_ended() {
             match self.rng.u8(..24) {
@@ -47,6 +48,20 @@ impl Run {
                 _ => self.commit(&mut store),
             }
         }
+    }
+
+    fn accept(&mut self, found: Model) {
+        assert!(found == self.model || Some(&found) == self.doubt.as_ref(), "the contents have changed");
+        (self.model, self.doubt) = (found, None);
+    }
+
+    /// What a start shows must be durable at once, in each checkpoint, with no later sync to help.
+    fn start_and_lose_power_and_a_checkpoint(&mut self) {
+        self.disk.state().changes_left = None;
+        self.accept(Running::open(&self.disk).unwrap().contents().unwrap());
+        self.disk.state().cut_power(&mut self.rng);
+        self.disk.remove(checkpoint::FILES[self.rng.usize(..2)]).unwrap();
+        self.disk.sync().unwrap();
     }
 
     fn has_ended(&self) -> bool {
@@ -104,14 +119,16 @@ impl Run {
 #[test]
 fn nothing_acknowledged_is_lost_whenever_the_process_or_the_power_ends() {
     let seeds = std::env::var("QUEUEBRIDGE_TEST_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
-    for seed in (0..seeds).chain([SEED_WITH_FUTILE_MOVES]) {
+    for seed in 0..seeds {
         println!("seed {seed}");
         let mut run =
             Run { rng: Rng::with_seed(seed), disk: SimulatedDisk::default(), model: Model::new(), doubt: None };
         for _ in 0..LIVES {
             run.live();
-            if run.rng.bool() {
-                run.disk.state().cut_power(&mut run.rng);
+            match run.rng.u8(..4) {
+                0 => {}
+                1 => run.start_and_lose_power_and_a_checkpoint(),
+                _ => run.disk.state().cut_power(&mut run.rng),
             }
         }
         run.drain();
@@ -128,6 +145,40 @@ fn a_failed_sync_ends_all_writing() {
         disk.state().fails_syncs = fails_syncs;
         assert!(matches!(store.commit(0, &writes), Err(CommitError::Fatal(_))));
     }
+}
+
+#[test]
+fn a_commit_that_is_shown_after_its_sync_failed_survives_a_power_cut() {
+    let disk = SimulatedDisk::default();
+    let put = |n: u8| [(vec![n], Some(vec![n; 2000].into()))];
+    let mut store = Running::open(&disk).unwrap();
+    store.commit(0, &put(1)).unwrap();
+    disk.state().forgets_after_failed_sync = true;
+    disk.state().fails_syncs = true;
+    store.commit(0, &put(2)).unwrap_err();
+    disk.state().fails_syncs = false;
+    Running::open(&disk).unwrap().commit(0, &put(3)).unwrap();
+    disk.state().cut_power(&mut Rng::with_seed(0));
+    assert_eq!(Running::open(&disk).unwrap().contents().unwrap().len(), 3);
+}
+
+#[test]
+fn a_failed_sync_is_reported_to_an_owner_that_was_being_turned_away() {
+    let disk = SimulatedDisk::default();
+    let mut store = Running::open(&disk).unwrap();
+    let writes = [(b"key".to_vec(), Some(Bytes::new()))];
+    disk.state().capacity = Some(0);
+    assert!(matches!(store.commit(0, &writes), Err(CommitError::Unknown(_))));
+    store.database.note(&Fault::Untrusted(std::io::Error::other("upkeep's sync failed meanwhile")));
+    store.upkeep.step(Pace::Busy);
+    assert!(matches!(store.commit(0, &writes), Err(CommitError::Fatal(_))));
+}
+
+#[test]
+fn a_key_that_is_too_long_for_a_frame_is_refused() {
+    let disk = SimulatedDisk::default();
+    Running::open(&disk).unwrap().commit(0, &[(vec![1; 1 << 16], Some(Bytes::new()))]).unwrap_err();
+    assert!(Running::open(&disk).unwrap().contents().unwrap().is_empty());
 }
 
 #[test]

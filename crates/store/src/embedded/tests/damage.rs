@@ -128,6 +128,38 @@ fn without_its_checkpoints_a_store_is_refused_and_its_values_are_found() {
 }
 
 #[test]
+fn a_damaged_frame_in_a_sparse_segment_stops_the_store_only_if_it_holds_something_live() {
+    const LOG: &str = "0000000001.log";
+    for (damaged, survives) in [(1, true), (2, false)] {
+        let disk = SimulatedDisk::default();
+        let mut store = Running::open(&disk).unwrap();
+        (0..6).for_each(|n| store.commit(0, &[(vec![n], Some(vec![n + 100; 1000].into()))]).unwrap());
+        store.commit(0, &[0, 1, 3].map(|n| (vec![n], None))).unwrap();
+        let value = disk.content(LOG).windows(1000).position(|window| window == [damaged + 100; 1000]).unwrap();
+        disk.open(LOG).unwrap().write(value as u64 + 1000, b"no table").unwrap();
+        store.settle();
+        assert_eq!(store.contents().unwrap().len(), 3);
+        assert_eq!([disk.open(LOG).is_err(), store.commit(0, &[(vec![9], None)]).is_ok()], [survives; 2]);
+    }
+}
+
+#[test]
+fn a_torn_commit_is_no_damage_when_smaller_segments_put_the_next_one_elsewhere() {
+    const LOG: &str = "0000000001.log";
+    let disk = SimulatedDisk::default();
+    let put = |n: u8| [(vec![n], Some(vec![n; 1500].into()))];
+    let mut store = Running::open(&disk).unwrap();
+    store.commit(0, &put(1)).unwrap();
+    let mark = disk.content("commit-mark");
+    store.commit(0, &put(2)).unwrap();
+    disk.open(LOG).unwrap().write(2048, &[0; 512]).unwrap();
+    disk.replace("commit-mark", &mark);
+    Running::with_sizes(&disk, Sizes { segment_bytes: 1024, ..SIZES }).unwrap().commit(0, &put(3)).unwrap();
+    let keys = Running::open(&disk).unwrap().contents().unwrap().into_keys();
+    assert_eq!(Vec::from_iter(keys), [(0, vec![1]), (0, vec![3])]);
+}
+
+#[test]
 fn only_an_unacknowledged_last_commit_may_be_incomplete() {
     const LOG: &str = "0000000001.log";
     let disk = SimulatedDisk::default();

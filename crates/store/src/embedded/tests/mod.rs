@@ -4,6 +4,7 @@ mod crashes;
 mod damage;
 mod room;
 mod simulated;
+mod threads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

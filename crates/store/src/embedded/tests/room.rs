@@ -47,6 +47,18 @@ fn a_snapshot_holds_back_only_the_segments_of_its_instant() {
     assert_eq!(model_of(snapshot).unwrap().into_keys().collect::<Vec<_>>(), [(0, put(0).0)]);
 }
 
+#[test]
+fn reading_the_oldest_of_a_long_backlog_does_not_open_its_files_again_and_again() {
+    let disk = SimulatedDisk::default();
+    let mut store = Running::open(&disk).unwrap();
+    (0..800).for_each(|n| store.commit(0, &[put(n)]).unwrap());
+    store.settle();
+    let store = Running::open(&disk).unwrap();
+    let before = disk.state().opens;
+    (0..100).for_each(|_| assert_eq!(store.database.get(0, &[put(0).0]).unwrap(), [put(0).1]));
+    assert!(disk.state().opens - before < 10);
+}
+
 /// Returns how many records it took.
 fn fill(store: &mut Running) -> u32 {
     let is_last = |n: &u32| {

@@ -30,6 +30,9 @@ pub struct State {
     pub changes_left: Option<u32>,
     pub capacity: Option<usize>,
     pub fails_syncs: bool,
+    /// As on Linux, what a failed sync left unwritten can still be read, but no later sync writes it.
+    pub forgets_after_failed_sync: bool,
+    pub opens: u64,
     pub syncs: u64,
     pub bytes_written: u64,
 }
@@ -38,6 +41,47 @@ pub struct State {
 struct Content {
     current: Vec<u8>,
     synced: Vec<u8>,
+    unsynced: Vec<Change>,
+}
+
+#[derive(Clone)]
+enum Change {
+    Length(usize),
+    /// Its offset, and all that it held after a write.
+    Sector(usize, Vec<u8>),
+}
+
+impl Content {
+    fn resize(&mut self, length: usize) {
+        self.current.truncate(length);
+        self.current.append(&mut vec![0; length - self.current.len()]);
+        self.unsynced.push(Change::Length(length));
+    }
+
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        let end = offset + bytes.len();
+        if self.current.len() < end {
+            self.resize(end);
+        }
+        self.current[offset..end].copy_from_slice(bytes);
+        for start in (offset - offset % SECTOR_BYTES..end).step_by(SECTOR_BYTES) {
+            let sector = &self.current[start..self.current.len().min(start + SECTOR_BYTES)];
+            self.unsynced.push(Change::Sector(start, sector.into()));
+        }
+    }
+
+    fn write_back(&mut self, mut is_kept: impl FnMut(&Change) -> bool) {
+        for change in std::mem::take(&mut self.unsynced).into_iter().filter(|change| is_kept(change)) {
+            match change {
+                Change::Length(length) => self.synced.resize(length, 0),
+                Change::Sector(start, new) => {
+                    let old = self.synced.get_mut(start..).unwrap_or_default();
+                    let shared = old.len().min(new.len());
+                    old[..shared].copy_from_slice(&new[..shared]);
+                }
+            }
+        }
+    }
 }
 
 impl SimulatedDisk {
@@ -67,22 +111,17 @@ impl SimulatedDisk {
 }
 
 impl State {
-    /// Keeps or undoes each unsynced change of a name, of a length and of a sector by itself.
+    /// Keeps or undoes each unsynced change of a name, of a length and of a sector by itself. So a sector that was
+    /// written twice may be left as it was in between.
     pub fn cut_power(&mut self, rng: &mut Rng) {
         let odds = [0.0, 0.5, 0.9][rng.usize(..3)];
         for rename in std::mem::take(&mut self.renames).into_iter().filter(|_| rng.f32() < odds) {
             rename_in(&mut self.synced_names, rename);
         }
         self.names = self.synced_names.clone();
-        for Content { current, synced } in &mut self.files {
-            synced.resize(if rng.f32() < odds { current.len() } else { synced.len() }, 0);
-            for (old, new) in synced.chunks_mut(SECTOR_BYTES).zip(current.chunks(SECTOR_BYTES)) {
-                let shared = old.len().min(new.len());
-                if rng.f32() < odds {
-                    old[..shared].copy_from_slice(&new[..shared]);
-                }
-            }
-            current.clone_from(synced);
+        for content in &mut self.files {
+            content.write_back(|_| rng.f32() < odds);
+            content.current.clone_from(&content.synced);
         }
     }
 
@@ -136,14 +175,16 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(SimulatedFile(self.clone(), self.state().file(name)?)))
+        let mut state = self.state();
+        state.opens += 1;
+        Ok(Arc::new(SimulatedFile(self.clone(), state.file(name)?)))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let mut state = self.state();
         state.change()?;
         let file = state.file(name).unwrap_or_else(|_| state.add(name));
-        state.files[file].current.clear();
+        state.files[file].resize(0);
         Ok(Arc::new(SimulatedFile(self.clone(), file)))
     }
 
@@ -199,11 +240,9 @@ impl DiskFile for SimulatedFile {
             Some(0) if bytes.len() > SECTOR_BYTES => (room.min(bytes.len() / 2), ErrorKind::Other),
             _ => (room.min(bytes.len()), ErrorKind::StorageFull),
         };
-        let content = &mut state.files[self.1].current;
-        if content.len() < offset + written {
-            content.append(&mut vec![0; offset + written - content.len()]);
+        if written > 0 {
+            state.files[self.1].write(offset, &bytes[..written]);
         }
-        content[offset..offset + written].copy_from_slice(&bytes[..written]);
         if written < bytes.len() { Err(error.into()) } else { Ok(()) }
     }
 
@@ -213,9 +252,10 @@ impl DiskFile for SimulatedFile {
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.0.state();
-        state.sync()?;
-        let Content { current, synced } = &mut state.files[self.1];
-        synced.clone_from(current);
-        Ok(())
+        let outcome = state.sync();
+        if outcome.is_ok() || state.forgets_after_failed_sync {
+            state.files[self.1].write_back(|change| outcome.is_ok() || matches!(change, Change::Length(_)));
+        }
+        outcome
     }
 }
