@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from durability_support import body, check, drain, send
 
 from harness import Server, create_queue, depth, wait_until
+from harness.functions import emit
 from harness.server import refusal
 from harness.wait import TIMEOUT_SECONDS
 
@@ -133,6 +134,28 @@ def test_damage_to_an_old_message_stops_the_server_when_it_is_read(folder, start
     report, left = salvage(folder, start_server)
     assert ":old.fifo: at least 1 message(s) are gone." in report
     assert left == [other for other in ALL if other != 7]
+
+
+def test_a_salvage_keeps_the_other_delayed_messages_and_tasks_and_counts_them_anew(start_server, tmp_path):
+    server = start_server("--test-clock")
+    url, bus = create_queue(server.sqs, "later"), server.events.describe_event_bus()["Arn"]
+    server.events.create_archive(ArchiveName="all", EventSourceArn=bus)
+    send(server.sqs, url, range(3), SIZE, DelaySeconds=900)
+    for number in range(10, 13):
+        emit(server, "shop", {"order": body(number, SIZE)})
+    server.kill()
+    folder = Path(server.store)
+    for number in (1, 11):
+        flip(folder / LOG, offset_of(folder, number))
+    report = check(folder, "--salvage", tmp_path / "saved").stdout
+    assert ":later: at least 1 message(s) are gone." in report and re.search("1 entries of .* are gone", report), report
+
+    server.store = str(tmp_path / "saved")
+    server.restart()
+    assert server.events.describe_archive(ArchiveName="all")["EventCount"] == 2
+    assert depth(server.sqs, url) == 2 and "Messages" not in server.sqs.receive_message(QueueUrl=url)
+    server.advance("15m")
+    assert sorted(drain(server.sqs, url)) == [0, 2]
 
 
 def test_a_log_that_was_cut_short_is_refused_and_its_lost_commits_are_counted(folder, start_server):

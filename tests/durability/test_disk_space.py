@@ -10,7 +10,9 @@ import pytest
 from botocore.exceptions import ClientError
 from durability_support import disk_bytes, drain, send
 
-from harness import create_queue, depth, receive, wait_until
+from harness import admit_rule, create_queue, depth, queue_arn, receive, wait_until
+from harness.functions import ROLE, UPLOADS, emit, route, upload
+from harness.remotes import REMOTE_ACCOUNT, remote_arn, remote_table
 
 # A segment is a 64th of the volume.
 VOLUME_BYTES = 16 << 20
@@ -57,6 +59,11 @@ def take_all_room(volume):
             other.write(bytes(4096))
 
 
+def make_nearly_full(server, volume):
+    take_all_room(volume)
+    wait_until(lambda: "the disk is nearly full" in server.log, "the warning")
+
+
 def test_a_nearly_full_disk_refuses_new_work_while_the_backlog_is_worked_off(server):
     url = create_queue(server.sqs, "orders")
     sent = fill(server, url)
@@ -73,12 +80,52 @@ def test_a_nearly_full_disk_refuses_new_work_while_the_backlog_is_worked_off(ser
 def test_receives_and_deletes_go_on_when_something_else_takes_the_last_byte(server, volume):
     url = create_queue(server.sqs, "orders")
     send(server.sqs, url, range(60), SIZE)
-    take_all_room(volume)
-    wait_until(lambda: "the disk is nearly full" in server.log, "the warning")
+    make_nearly_full(server, volume)
     assert not is_accepted(server, url)
     server.restart()
     assert sorted(drain(server.sqs, url)) == list(range(60))
     wait_until(lambda: is_accepted(server, url), "room")
+
+
+def test_uploads_and_asynchronous_calls_are_refused_until_there_is_room(start_server, volume):
+    server = start_server(store=str(volume / "data"), config=UPLOADS)
+    functions, source = server.client("lambda"), "def handler(event, context): pass"
+    upload(functions, "first", source)
+    calls = [
+        lambda: upload(functions, "second", source),
+        lambda: functions.invoke(FunctionName="first", InvocationType="Event"),
+    ]
+    make_nearly_full(server, volume)
+    for call in calls:
+        with pytest.raises(ClientError, match="ServiceException.*disk is nearly full"):
+            call()
+    (volume / "other").unlink()
+    wait_until(lambda: "the disk has room again" in server.log, "room")
+    assert [call()["ResponseMetadata"]["HTTPStatusCode"] for call in calls] == [201, 202]
+
+
+def test_replays_and_remote_pipes_wait_until_there_is_room(start_server, volume):
+    remote = start_server(store="memory")
+    remote_sqs = remote.client("sqs", account=REMOTE_ACCOUNT)
+    source = create_queue(remote_sqs, "source")
+    send(remote_sqs, source, range(1), 50)
+    config = "[limits]\nreplay_start_seconds = 0\n" + remote_table(remote.url)
+    server = start_server(store=str(volume / "data"), config=config)
+    url, bus = create_queue(server.sqs, "orders"), server.events.describe_event_bus()["Arn"]
+    archive = server.events.create_archive(ArchiveName="all", EventSourceArn=bus)["ArchiveArn"]
+    emit(server, "shop", {})
+    admit_rule(server.sqs, url, route(server, "shop", queue_arn(server.sqs, url)))
+
+    make_nearly_full(server, volume)
+    window = {"EventStartTime": "2020-01-01", "EventEndTime": "2099-01-01"}
+    server.events.start_replay(ReplayName="again", EventSourceArn=archive, Destination={"Arn": bus}, **window)
+    ends = {"Source": remote_arn("sqs", "source"), "Target": queue_arn(server.sqs, url)}
+    server.pipes.create_pipe(Name="pull", RoleArn=ROLE, **ends)
+    assert "Messages" not in server.sqs.receive_message(QueueUrl=url, WaitTimeSeconds=2)
+    wait_until(lambda: "nearly full" in server.pipes.describe_pipe(Name="pull").get("StateReason", ""), "the reason")
+    (volume / "other").unlink()
+    bodies = [message["Body"] for message in receive(server.sqs, url, 2)]
+    assert sorted("replay-name" in body for body in bodies) == [False, True]
 
 
 def test_without_even_the_reserve_the_server_waits_for_room_and_loses_nothing(server, volume):

@@ -26,9 +26,11 @@ DRAIN_SECONDS = 120
 
 class Load:
     """Three flows: `piped` by a pipe between two queues, `routed` by a rule to a queue, and FIFO groups that `ordered`
-    reads directly. A send that fails is never repeated, except to the FIFO queue, where it has a deduplication id."""
+    reads directly. A send that fails is never repeated, except to the FIFO queue, where it has a deduplication id.
+    Piped messages are padded to `piped_bytes`."""
 
-    def __init__(self, servers: list[Server], reads: bool = True) -> None:
+    def __init__(self, servers: list[Server], reads: bool = True, piped_bytes: int = 0) -> None:
+        self._piped_bytes = piped_bytes
         self.servers = list(servers)
         self.acknowledged: set[str] = set()
         self.failures: list[str] = []
@@ -89,10 +91,12 @@ class Load:
         numbers = itertools.count()
         while not self._sends_no_more.is_set():
             yield [f"{flow}-{next(numbers)}" for _ in range(5)]
+            # A reader takes two calls for ten messages, and must be the faster.
+            time.sleep(PAUSE_SECONDS / 2)
 
     def _send_piped(self) -> None:
         for bodies in self._batches("piped"):
-            entries = [{"Id": body, "MessageBody": body} for body in bodies]
+            entries = [{"Id": body, "MessageBody": body.ljust(self._piped_bytes)} for body in bodies]
             answer = self._call("AmazonSQS.SendMessageBatch", QueueUrl=self._urls["source"], Entries=entries) or {}
             self.acknowledged.update(entry["Id"] for entry in answer.get("Successful", []))
 
@@ -123,8 +127,8 @@ class Load:
             if not (messages := (answer or {}).get("Messages")):
                 continue
             for message in messages:
-                assert message["MessageId"] not in deleted, f"{message['Body']} came back after its deletion"
-                self._note(message["Body"].strip('"'), message["MessageId"], is_ordered=name.endswith(".fifo"))
+                assert message["MessageId"] not in deleted, f"{message['Body']:.20} came back after its deletion"
+                self._note(message["Body"].strip('" '), message["MessageId"], is_ordered=name.endswith(".fifo"))
             entries = [{"Id": it["MessageId"], "ReceiptHandle": it["ReceiptHandle"]} for it in messages]
             answer = self._call("AmazonSQS.DeleteMessageBatch", QueueUrl=url, Entries=entries) or {}
             deleted.update(entry["Id"] for entry in answer.get("Successful", []))
