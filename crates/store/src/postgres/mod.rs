@@ -3,6 +3,7 @@
 //! The [`Roster`] says who may take a space. Safety does not rest on it: each commit is fenced by its space's row.
 
 mod connection;
+mod hosts;
 mod pool;
 mod roster;
 mod snapshot;
@@ -52,7 +53,7 @@ pub struct Database {
     readers: Pool,
     /// The connection of a space that was let go. The right to edit definitions changes hands often.
     spare: Mutex<Option<Connection>>,
-    /// The highest commit count that the database has shown for each space.
+    /// For each space, the highest commit count that is known to be as durable as the database makes anything.
     acknowledged: Mutex<HashMap<i32, i64>>,
 }
 

@@ -20,9 +20,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// One for renewals, so that none waits for other calls.
 const CONNECTIONS_MAX: usize = 2;
 
+/// Returns no row to a node that has been struck off. A commit can be visible before a synchronous standby has it, but
+/// one that a write has seen is there by the time that write returns. So only here are other nodes' counts believed.
 const RENEW: &str = "
-    UPDATE queuebridge_nodes SET card = $2, expires = now() + $3::float8 * interval '1 second' WHERE id = $1
-    RETURNING number";
+    WITH renewed AS (
+        UPDATE queuebridge_nodes SET card = $2, expires = now() + $3::float8 * interval '1 second' WHERE id = $1
+        RETURNING 1
+    )
+    SELECT space, commits FROM renewed LEFT JOIN queuebridge_spaces ON true";
 
 /// Takes the lowest free number. Returns nothing if another node took it at the same moment.
 const ENROL: &str = "
@@ -36,7 +41,9 @@ const STRIKE_EXPIRED: &str = "DELETE FROM queuebridge_nodes WHERE expires < now(
 const STRIKE_SEAT: &str = "DELETE FROM queuebridge_nodes WHERE seat = $1";
 const LEAVE: &str = "DELETE FROM queuebridge_nodes WHERE id = $1";
 const TELL_TIME: &str = "UPDATE queuebridge_format SET server_time = greatest(server_time, $1) RETURNING server_time";
-const HAND_OVER: &str = "UPDATE queuebridge_spaces SET owner = $3 WHERE space = $1 AND owner = $2";
+const EPOCH: &str = "SELECT max(epoch) FROM queuebridge_spaces WHERE space = $1";
+/// The epoch voids one that timed out, and arrives after this node has taken the space again.
+const HAND_OVER: &str = "UPDATE queuebridge_spaces SET owner = $3 WHERE space = $1 AND owner = $2 AND epoch = $4";
 const MEMBERS: &str = "SELECT id, number, seat, card FROM queuebridge_nodes ORDER BY number";
 const SPACES: &str = "SELECT space, owner, commits FROM queuebridge_spaces";
 
@@ -99,7 +106,9 @@ impl Roster {
     /// Extends the lease. Returns false if this node has been struck off.
     pub fn renew(&self, card: &str) -> Result<bool, StoreError> {
         let rows = self.call(|connection| connection.query(RENEW, &[&self.own_id().0, &card, &LEASE.as_secs_f64()]))?;
-        self.database.endpoint.note_answer();
+        for (space, commits) in rows.iter().filter_map(|row| row.get::<_, Option<i32>>(0).zip(row.get(1))) {
+            self.database.acknowledge(space, commits);
+        }
         Ok(!rows.is_empty())
     }
 
@@ -121,10 +130,13 @@ impl Roster {
     /// Gives a space that this node owns to another, or to whoever comes first.
     pub fn hand_over(&self, space: u16, heir: Option<NodeId>) -> Result<(), StoreError> {
         let (space, heir) = (i32::from(space), heir.map(|heir| heir.0));
-        self.call(|connection| connection.query(HAND_OVER, &[&space, &self.own_id().0, &heir]).map(drop))
+        self.call(|connection| {
+            let epoch: Option<i64> = connection.query(EPOCH, &[&space])?[0].get(0);
+            connection.query(HAND_OVER, &[&space, &self.own_id().0, &heir, &epoch]).map(drop)
+        })
     }
 
-    /// Fails as damage if the database lacks a commit that this node has made or seen.
+    /// Fails as damage if the database lacks a commit that this node has made, or has seen at a renewal.
     pub fn census(&self) -> Result<Census, StoreError> {
         let acknowledged = self.database.acknowledged.lock().clone();
         let (spaces, members) =
@@ -133,13 +145,17 @@ impl Roster {
         if acknowledged.iter().any(|(space, seen)| commits.get(space).is_none_or(|found| found < seen)) {
             return Err(self.database.went_backwards());
         }
-        commits.into_iter().for_each(|(space, commits)| self.database.acknowledge(space, commits));
         let members: Vec<_> = members.iter().map(member).collect();
         let owners = spaces.iter().filter_map(|row| {
             let owner = NodeId(row.get::<_, Option<i64>>(1)?);
             members.iter().any(|member| member.id == owner).then_some((row.get::<_, i32>(0).try_into().ok()?, owner))
         });
         Ok(Census { owners: owners.collect(), members })
+    }
+
+    /// The error for a caller that finds less in a view than it has read there before.
+    pub fn went_backwards(&self) -> StoreError {
+        self.database.went_backwards()
     }
 
     /// Reads a space that another node may own. It takes no commit.

@@ -11,6 +11,8 @@ JOIN (VALUES
     ('tcp_user_timeout', '10s'),
     -- An idle shard's next commit must not find its connection closed.
     ('idle_session_timeout', '0'),
+    -- Only a warning tells that a commit has not waited for its synchronous standby.
+    ('client_min_messages', 'warning'),
     -- The fence must see a takeover that it waited for, not fail on it.
     ('default_transaction_isolation', 'read committed'),
     -- Every statement walks the primary key. A plan made while the table was empty must not scan it once it is full.

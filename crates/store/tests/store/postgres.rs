@@ -139,6 +139,40 @@ fn a_database_that_went_backwards_is_reported() {
 }
 
 #[test]
+fn a_commit_that_was_only_read_may_vanish_but_not_one_that_a_renewal_has_seen() {
+    let Some((database, location)) = new_database() else { return };
+    let (store, roster) = enrol(&location, "a");
+    store.acquire(1).unwrap();
+    let add_commits = |count| run(&database.url, &format!("UPDATE queuebridge_spaces SET commits = commits + {count}"));
+    add_commits(1);
+    roster.census().unwrap();
+    add_commits(-1);
+    roster.census().unwrap();
+
+    add_commits(1);
+    assert!(roster.renew("").unwrap());
+    add_commits(-1);
+    assert_refused(roster.census(), "went backwards");
+}
+
+#[test]
+fn no_read_uses_a_connection_from_before_another_has_failed() {
+    let Some((database, location)) = new_database() else { return };
+    let space = open(&location, FORMAT).unwrap().acquire(1).unwrap();
+    space.commit(vec![put("key", "old primary")]).unwrap();
+    assert_eq!(get(&*space, "key").unwrap(), "old primary");
+
+    // New sessions find other rows, as they do after a promotion, and the old ones can no longer commit.
+    let promote = "CREATE SCHEMA promoted;
+        CREATE TABLE promoted.queuebridge_records AS SELECT space, key, 'new primary'::bytea AS value FROM queuebridge_records;
+        ALTER TABLE queuebridge_spaces ADD CHECK (false) NOT VALID";
+    run(&database.url, promote);
+    database.alter("SET search_path = promoted");
+    assert!(matches!(space.commit(vec![put("key", "lost")]), Err(CommitError::Unknown(_))));
+    assert_eq!(get(&*space, "key").unwrap(), "new primary");
+}
+
+#[test]
 fn commits_are_synchronous_whatever_the_database_default() {
     let Some((database, location)) = new_database() else { return };
     database.alter("SET synchronous_commit = off");
