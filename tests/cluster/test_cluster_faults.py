@@ -97,15 +97,16 @@ def test_nodes_recover_from_a_restart_of_the_database(under_load, cleanup):
             load.await_flow()
 
 
-@pytest.mark.parametrize("round", range(ROUNDS))
-def test_nodes_follow_the_promotion_of_a_synchronous_standby(under_load, cleanup, round):
+@pytest.mark.parametrize("fate", ["crashes", "goes silent"] * ROUNDS)
+def test_nodes_follow_the_promotion_of_a_synchronous_standby(under_load, cleanup, fate):
     primary = cleanup(postgres.Instance("synchronous_standby_names=*"))
-    standby = cleanup(postgres.Instance(primary=primary))
+    standby, relay = cleanup(postgres.Instance(primary=primary)), cleanup(Relay(primary.port))
     wait_until(lambda: postgres.query(primary.url, "SELECT sync_state FROM pg_stat_replication").strip() == "sync")
-    url = primary.url.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
-    with under_load(*[f"{url}?target_session_attrs=read-write"] * 3):
-        primary.stop()
+    url = primary.url.replace(f":{primary.port}/", f":{relay.port},127.0.0.1:{standby.port}/")
+    with under_load(*[url] * 3) as (_, load):
+        primary.stop() if fate == "crashes" else relay.cut()
         standby.promote()
+        load.await_flow()
 
 
 def test_a_rolling_restart_fails_no_request(under_load, new_database):

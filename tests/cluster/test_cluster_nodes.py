@@ -3,8 +3,6 @@
 import contextlib
 import json
 import signal
-import socket
-import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,7 +114,7 @@ def test_a_pipe_moves_only_once_its_running_batch_has_ended(start_node, endpoint
     endpoint.wait_for(1)
     heir = start_node(*function)
     owner.send_signal(signal.SIGTERM)
-    wait_until(lambda: len(placement(heir)[heir.port]) == SHARDS - 1, "the other shards to move")
+    wait_until(lambda: len(placement(heir).get(heir.port, [])) == SHARDS - 1, "the other shards to move")
     heir.sqs.send_message(QueueUrl=url, MessageBody="second", MessageGroupId="b")
     assert len(endpoint.requests()) == 1
 
@@ -157,6 +155,46 @@ def test_secrets_and_sessions_made_on_one_node_work_on_the_others(start_node):
         start_node(env={"QUEUEBRIDGE_SECRETS_KEY": "A" * 43 + "="})
 
 
+def test_a_node_gets_the_key_for_secrets_from_one_that_starts_after_it(start_node):
+    keeper, secret = start_node(), {"ApiKeyAuthParameters": {"ApiKeyName": "X-Key", "ApiKeyValue": "secret"}}
+    keeper.events.create_connection(Name="hook", AuthorizationType="API_KEY", AuthParameters=secret)
+    keeper.stop()
+    newcomer = start_node()
+    assert newcomer.events.describe_connection(Name="hook")["ConnectionState"] != "AUTHORIZED"
+    keeper.start()
+    wait_until(lambda: newcomer.events.describe_connection(Name="hook")["ConnectionState"] == "AUTHORIZED")
+
+
+def test_a_shard_is_loaded_again_after_a_read_has_failed(start_node):
+    node = start_node()
+    url = create_queue(node.sqs, "orders")
+    node.sqs.send_message(QueueUrl=url, MessageBody="kept")
+    node.stop()
+    node.start()
+    # Only a scan names this function, so commits and heartbeats go on, and no lost lease clears the fault.
+    # Touching the table has prepared statements look the name up again.
+    postgres.query(node.store, "ALTER FUNCTION octet_length(bytea) RENAME TO away")
+    postgres.query(node.store, "ALTER TABLE queuebridge_records ALTER value SET STORAGE EXTERNAL")
+    with raw.refused("ServiceUnavailable"):
+        node.sqs.receive_message(QueueUrl=url)
+    postgres.query(node.store, "ALTER FUNCTION away RENAME TO octet_length")
+    assert [message["Body"] for message in receive(node.sqs, url)] == ["kept"]
+
+
+def test_a_commit_that_did_not_wait_for_its_standby_is_not_acknowledged(start_server):
+    with contextlib.closing(postgres.Instance()) as database, ThreadPoolExecutor(1) as pool:
+        server = start_server(store=database.url)
+        url = create_queue(server.sqs, "orders")
+        postgres.query(database.url, "ALTER SYSTEM SET synchronous_standby_names = absent")
+        postgres.query(database.url, "SELECT pg_reload_conf()")
+        waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        wait_until(lambda: postgres.query(database.url, f"SELECT pid {waiting}").strip())
+        sending = pool.submit(server.sqs.send_message, QueueUrl=url, MessageBody="on one machine only")
+        wait_until(lambda: postgres.query(database.url, f"SELECT pg_cancel_backend(pid) {waiting}") and sending.done())
+        with raw.refused("ServiceUnavailable"):
+            sending.result()
+
+
 def test_requests_get_a_retriable_error_while_the_database_is_away(start_server):
     with contextlib.closing(postgres.Instance()) as database:
         server = start_server(store=database.url)
@@ -180,6 +218,14 @@ def test_a_database_that_went_backwards_stops_every_node(pair):
         node.process = None
 
 
+def test_a_node_stops_if_definitions_that_it_has_shown_are_gone(start_node):
+    node = start_node()
+    create_queue(node.sqs, "orders")
+    postgres.query(node.store, "DELETE FROM queuebridge_records WHERE space = 0")
+    assert node.process.wait(TIMEOUT_SECONDS) == 1 and "went backwards" in node.log
+    node.process = None
+
+
 def test_a_node_that_could_not_work_with_the_others_is_refused(start_node):
     node = start_node()
     assert "both give the same address" in refusal("--advertise", f"127.0.0.1:{node.port}", store=node.store)
@@ -192,24 +238,27 @@ def test_a_node_that_could_not_work_with_the_others_is_refused(start_node):
     assert len(json.loads(grown.cli("cluster", "--json"))["nodes"][0]["shards"]) == 8
 
 
-def test_a_connection_without_a_listed_key_is_not_taken_for_a_node(start_node):
-    node = start_node()
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with socket.create_connection(("127.0.0.1", node.port)) as plain, pytest.raises(ssl.SSLError):
-        plain.sendall(b"\xb7")
-        context.wrap_socket(plain).recv(1)
+def test_a_node_takes_commands_only_from_a_key_that_its_own_database_lists(start_server, new_database):
+    def copy_listing(node, store):
+        row = postgres.query(node.store, "SELECT to_json(queuebridge_nodes) FROM queuebridge_nodes WHERE number = 1")
+        listing = f"json_populate_record(NULL::queuebridge_nodes, $${row}$$)"
+        postgres.query(
+            store, f"INSERT INTO queuebridge_nodes SELECT 2, id, seat, card, format, 'infinity' FROM {listing}"
+        )
 
-    # A node whose key has been changed in the roster is a stranger to the others.
-    front, url = start_node("--no-shards"), create_queue(node.sqs, "orders")
-    postgres.query(
-        node.store,
-        f"""CREATE FUNCTION forge() RETURNS trigger LANGUAGE plpgsql AS
-            $$ BEGIN NEW.card = replace(NEW.card, '"public_key":"', '"public_key":"x'); RETURN NEW; END $$;
-        CREATE TRIGGER forge BEFORE INSERT OR UPDATE ON queuebridge_nodes FOR EACH ROW
-            WHEN (NEW.seat LIKE '%:{front.port} %') EXECUTE FUNCTION forge()""",
-    )
-    front.restart()
+    # The stranger has a database of its own, with the same queue, which says that the node has every shard.
+    node, stranger = start_server(store=new_database()), start_server(store=new_database())
+    url, _ = create_queue(node.sqs, "orders"), create_queue(stranger.sqs, "orders")
+    stranger.stop()
+    copy_listing(node, stranger.store)
+    postgres.query(stranger.store, "UPDATE queuebridge_spaces SET owner = (SELECT id FROM queuebridge_nodes)")
+    stranger.args.append("--no-shards")
+    stranger.start()
     with raw.refused("ServiceUnavailable"):
-        front.sqs.send_message(QueueUrl=url, MessageBody="forged")
+        stranger.sqs.send_message(QueueUrl=url, MessageBody="refused")
     assert depth(node.sqs, url) == 0
+
+    # Nothing but the listing of its key was missing.
+    copy_listing(stranger, node.store)
+    stranger.sqs.send_message(QueueUrl=url, MessageBody="admitted")
+    assert [message["Body"] for message in receive(node.sqs, url)] == ["admitted"]

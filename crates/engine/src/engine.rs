@@ -217,6 +217,7 @@ impl Engine {
         if let Some(cluster) = &self.cluster {
             committers.for_each(|committer| _ = self.committers.spawn(cluster::steer(cluster.clone(), committer)));
             tokio::spawn(cluster.clone().follow(self.clone()));
+            self.spawn(self.clone().seek_own_key());
         } else {
             let loaded = committers.map(|it| Ok((it.load()?, it))).collect::<Result<Vec<_>, StartError>>()?;
             // An idle shard's time is old, so only the latest tells how long the server was away.

@@ -114,7 +114,7 @@ pub(super) async fn turn(engine: &Engine) -> Result<Turn, Unavailable> {
 }
 
 pub async fn start(engine: &Engine, replay: &Replay) -> Result<(), ReplayError> {
-    let _turn = turn(engine).await?;
+    let turn = turn(engine).await?;
     let limits = &engine.settings.limits;
     let others = list(engine, replay.arn.strip_suffix(&replay.name).unwrap_or_default().to_owned()).await?;
     if others.iter().any(|other| other.arn == replay.arn) {
@@ -125,17 +125,17 @@ pub async fn start(engine: &Engine, replay: &Replay) -> Result<(), ReplayError> 
         return Err(ReplayError::TooManyActive);
     }
     let due = replay.started_at + Duration::from_secs(limits.replay_start_seconds.into());
-    Ok(engine.apply(vec![replay.save(engine), playback::first_task(engine, replay, due)]).await?)
+    Ok(turn.apply(vec![replay.save(engine), playback::first_task(engine, replay, due)]).await?)
 }
 
 /// No event is replayed after this returns.
 pub async fn cancel(engine: &Engine, arn: &str) -> Result<Replay, ReplayError> {
-    let _turn = turn(engine).await?;
+    let turn = turn(engine).await?;
     let mut replay = find(engine, arn).await?.ok_or(ReplayError::NotFound)?;
     if !replay.state.is_active() {
         return Err(ReplayError::NotActive);
     }
     replay.state = State::Cancelling;
-    engine.apply(vec![replay.save(engine)]).await?;
+    turn.apply(vec![replay.save(engine)]).await?;
     Ok(replay)
 }

@@ -46,6 +46,7 @@ pub struct Edit {
 impl Engine {
     pub async fn edit(self: &Arc<Self>) -> Result<Edit, Unavailable> {
         let deadline = tokio::time::Instant::now() + RIGHT_PATIENCE;
+        let mut is_spread = false;
         loop {
             let right = self.catalog.right.clone().lock_owned().await;
             if self.cluster.as_ref().is_some_and(|cluster| !cluster.is_in_touch()) {
@@ -56,11 +57,12 @@ impl Engine {
                 return Ok(Edit::new(self, right));
             }
             let engine = self.clone();
-            let acquired = tokio::task::spawn_blocking(move || engine.acquire_right(right, term));
+            let acquired = tokio::task::spawn_blocking(move || engine.acquire_right(right, term, is_spread));
             match (acquired.await.expect("acquiring does not panic"), &self.cluster) {
                 (Ok(right), _) => return Ok(Edit::new(self, right)),
                 (Err(StartError::Store(store::StoreError::InUse { .. })), Some(cluster)) => {
-                    tokio::time::timeout_at(deadline, ask_for_right(cluster)).await.map_err(|_| Unavailable)?;
+                    is_spread =
+                        tokio::time::timeout_at(deadline, ask_for_right(cluster)).await.map_err(|_| Unavailable)?;
                 }
                 (Err(error), _) => return Err(self.halt.unless_passing(error)),
             }
@@ -72,22 +74,30 @@ impl Engine {
         self: &Arc<Self>,
         mut right: OwnedMutexGuard<Option<Right>>,
         term: u64,
+        is_spread: bool,
     ) -> Result<OwnedMutexGuard<Option<Right>>, StartError> {
         *right = None;
         let space = self.catalog.store.acquire(SPACE)?;
         self.catch_up()?;
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| !is_spread) {
+            // A client that repeats such a change finds it made, and is answered without another commit.
+            Handle::current().block_on(cluster.spread_catalog());
+        }
         *right = Some(Right { space, term });
         Ok(right)
     }
 }
 
-async fn ask_for_right(cluster: &Arc<Cluster>) {
+/// Returns whether every node is known to have the last change.
+async fn ask_for_right(cluster: &Arc<Cluster>) -> bool {
     let census = cluster.census_now().await.ok();
     let asked =
         async { cluster.ask(census.as_ref()?.owner_of_space(SPACE)?, &Yield { heir: cluster.own_id().0 }).await };
-    if asked.await.is_none() {
+    let answer = asked.await;
+    if answer.is_none() {
         tokio::time::sleep(RIGHT_POLL).await;
     }
+    answer == Some(true)
 }
 
 /// Asks a node to hand over the right, once the changes that wait there are made.
@@ -98,15 +108,17 @@ pub(crate) struct Yield {
 
 impl Question for Yield {
     const NAME: &'static str = "yield";
-    type Answer = ();
+    /// Whether it had the right, which it keeps only after a change that it has spread.
+    type Answer = bool;
 
-    async fn answer(&self, engine: &Engine) {
+    async fn answer(&self, engine: &Engine) -> bool {
         let mut right = engine.catalog.right.lock().await;
-        *right = None;
+        let had_right = right.take().is_some();
         if let Some(cluster) = &engine.cluster {
             // If this fails, the heir asks again.
             _ = cluster.hand_over_space(SPACE, Some(NodeId(self.heir))).await;
         }
+        had_right
     }
 }
 
@@ -185,7 +197,8 @@ impl Edit {
     fn store_and_publish(&mut self) -> Result<(), Unavailable> {
         let (engine, catalog) = (self.engine.clone(), &self.engine.catalog);
         let version = self.counters.version + 1;
-        let counters = Counters { version, has_own_key: engine.keyring.own_key().is_some(), ..self.counters };
+        let has_own_key = self.counters.has_own_key || engine.keyring.own_key().is_some();
+        let counters = Counters { version, has_own_key, ..self.counters };
         let mut writes = std::mem::take(&mut self.blobs);
         writes.insert(COUNTERS_KEY.to_vec(), Some(encode(&counters)));
         writes.extend(version.checked_sub(LOG_ENTRIES).map(|oldest| (log_key(oldest), None)));

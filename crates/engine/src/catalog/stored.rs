@@ -24,7 +24,7 @@ pub(super) const LOG_ENTRIES: u64 = 64;
 pub(super) struct Counters {
     pub version: u64,
     pub last_id: u64,
-    /// Whether the node that made the last change had the server's own key, which the others then need too.
+    /// Whether a node that made a change had the server's own key, which the others then need too.
     pub has_own_key: bool,
 }
 

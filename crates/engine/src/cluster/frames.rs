@@ -44,7 +44,7 @@ pub(crate) enum Request<C> {
         command: C,
         claims: Claims,
     },
-    /// [`Response::Done`] once it is the sender's, which it stays until it is withdrawn.
+    /// A [`Response::Reply`] once it is the sender's, which it stays until it is withdrawn.
     Turn {
         shard: ShardId,
         name: String,

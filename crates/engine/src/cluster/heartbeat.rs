@@ -80,16 +80,19 @@ impl Cluster {
         let forget = || engine.shards().iter().for_each(|shard| shard.abandon());
         let follow = async {
             loop {
-                if tokio::time::timeout_at(self.lease.end().into(), beats.changed()).await.is_err() {
-                    forget();
+                let mut renewal = std::pin::pin!(async {
                     _ = beats.changed().await;
-                }
-                let Beat { sent_at, census } = beats.borrow_and_update().clone();
-                // Until the others know that this node answers, they tell it of no change.
-                let is_known = census.node(self.own_id()).is_some_and(|own| own.card.stage != Stage::Starting);
-                if is_known && engine.follow_catalog().await.is_ok() {
-                    self.lease.extend(sent_at, forget);
-                    self.adopt(&engine, census);
+                    let Beat { sent_at, census } = beats.borrow_and_update().clone();
+                    // Until the others know that this node answers, they tell it of no change.
+                    let is_known = census.node(self.own_id()).is_some_and(|own| own.card.stage != Stage::Starting);
+                    if is_known && engine.follow_catalog().await.is_ok() {
+                        self.lease.extend(sent_at, forget);
+                        self.adopt(&engine, census);
+                    }
+                });
+                if tokio::time::timeout_at(self.lease.end().into(), &mut renewal).await.is_err() {
+                    forget();
+                    renewal.await;
                 }
             }
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shard::{Command, ShardId, Source, Verdict};
+use shard::{Command, Reply, ShardId, Source, Verdict};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::frames::{self, Call, Request, Response};
 use super::tls::Stream;
 use super::{Census, Cluster, questions};
-use crate::driver::{Claims, Driver, Holder, Pending};
+use crate::driver::{Claims, Driver, Holder, Pending, Turn};
 use crate::engine::Engine;
 
 /// How long a connection has to prove that it is a node's (ours).
@@ -65,8 +65,8 @@ async fn serve(engine: Arc<Engine>, cluster: Arc<Cluster>, stream: Stream) {
     let read_all = async {
         loop {
             let Call { id, catalog_version, request } = frames::read(&mut reader).await?;
-            let is_behind = visit.engine.catalog.version() < catalog_version;
-            if is_behind && visit.engine.follow_catalog().await.is_err() {
+            let is_behind = || visit.engine.catalog.version() < catalog_version;
+            if is_behind() && (visit.engine.follow_catalog().await.is_err() || is_behind()) {
                 // Skipping one request could leave a claim unsettled for good.
                 return Err(io::Error::other("the catalog cannot be read"));
             }
@@ -89,6 +89,10 @@ impl Visit {
     /// Submits a command before it returns, so that commands keep their order.
     fn take(self: &Arc<Self>, cluster: &Cluster, id: u64, request: Request<Command>) {
         let driver = |shard: ShardId| self.engine.shards().get(usize::from(shard.0)).filter(|it| it.is_here()).cloned();
+        if let Request::Command { shard, incarnation: Some(load), command: Command::Transfer(steps), .. } = &request {
+            let mut loans = self.loans.lock();
+            steps.iter().for_each(|step| _ = loans.remove(&(*shard, *load, release_of(&step.source))));
+        }
         match request {
             Request::Command { shard, incarnation, command, claims } => match driver(shard) {
                 Some(driver) => self.submit(id, driver, incarnation, command, claims),
@@ -126,10 +130,6 @@ impl Visit {
         command: Command,
         claims: Claims,
     ) {
-        if let (Some(incarnation), Command::Transfer(steps)) = (incarnation, &command) {
-            let mut loans = self.loans.lock();
-            steps.iter().for_each(|step| _ = loans.remove(&(driver.id(), incarnation, release_of(&step.source))));
-        }
         let waits = matches!(&command, Command::Receive(_, receive) if receive.wait);
         let Ok(submitted) = driver.submit_here(incarnation, command) else {
             return self.respond(id, Response::NotHere);
@@ -156,8 +156,9 @@ impl Visit {
     fn lend_turn(self: &Arc<Self>, id: u64, driver: Arc<Driver>, name: String) {
         let (visit, withdrawn) = (self.clone(), self.allow_withdrawal(id));
         tokio::spawn(async move {
-            let turn = withdrawn.run_until_cancelled(driver.turn_here(&name)).await;
-            visit.respond(id, if turn.is_some() { Response::Done } else { Response::Lost });
+            let turn = withdrawn.run_until_cancelled(driver.turn_here(&name)).await.flatten();
+            let granted = |turn: &Turn| Response::Reply { incarnation: turn.incarnation(), reply: Reply::Done };
+            visit.respond(id, turn.as_ref().map_or(Response::NotHere, granted));
             withdrawn.cancelled().await;
             visit.withdrawals.lock().remove(&id);
         });

@@ -40,7 +40,7 @@ impl Cluster {
             host,
         };
         let cluster = Arc::new(Self {
-            seat: format!("{} on {}", settings.endpoint_url, card.host),
+            seat: seat(&settings.endpoint_url, &card),
             place: settings.store.to_string(),
             card: card.into(),
             lease: Lease::new(),
@@ -141,6 +141,12 @@ impl Cluster {
     }
 }
 
+/// Machines may share a host name and listen on every address, and then differ only in what they advertise.
+fn seat(url: &str, card: &Card) -> String {
+    let advertised = card.address.as_ref().filter(|address| !url.ends_with(*address));
+    format!("{url} on {}{}", card.host, advertised.map(|address| format!(" as {address}")).unwrap_or_default())
+}
+
 fn obstacle(own: &Card, seat: &str, other: &Node) -> Option<String> {
     let is_loopback = |address: &String| address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
     let problem = match (&own.address, &other.card.address) {
@@ -177,4 +183,10 @@ fn nodes_that_could_not_reach_each_other_do_not_join() {
     assert!(!may_join(card("a", "queues.example:1"), card("b", "queues.example:1")));
     assert!(!may_join(card("a", ""), card("b", "192.0.2.2:1")));
     assert!(!may_join(card("a", "192.0.2.1:1"), card("b", "")));
+}
+
+#[test]
+fn machines_of_one_name_do_not_take_each_others_seat() {
+    let seat_of = |address: &str| seat("http://0.0.0.0:1", &Card { address: Some(address.into()), ..Card::default() });
+    assert_ne!(seat_of("192.0.2.1:1"), seat_of("192.0.2.2:1"));
 }

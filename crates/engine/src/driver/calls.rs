@@ -38,6 +38,14 @@ impl Driver {
         Ok(self.exchange(command, &Claims::Nothing, pending::<()>).await?.1)
     }
 
+    /// For a command that changes nothing. One that was waiting for the store when its shard moved follows it.
+    async fn read(&self, command: impl Fn() -> Command) -> Result<Reply, Unavailable> {
+        match self.exchange(command(), &Claims::Nothing, pending::<()>).await {
+            Err(Miss::Lost) => Box::pin(self.call(command())).await,
+            outcome => Ok(outcome?.1),
+        }
+    }
+
     async fn admit(&self, bytes: usize) -> SemaphorePermit<'_> {
         let permits = bytes.min(UNCOMMITTED_BYTES_MAX) as u32;
         self.uncommitted_bytes.acquire_many(permits).await.expect("the semaphore is never closed")
@@ -80,6 +88,7 @@ impl Driver {
             Hide::For { .. } => Claims::Receipts(queue),
         };
         let (end, stopping) = (Instant::now() + wait, &self.halt.stopping);
+        let mut is_first = true;
         loop {
             // A long poll that starts during shutdown still gets what is there.
             let waits = !wait.is_zero() && Instant::now() < end && !stopping.is_cancelled();
@@ -90,7 +99,7 @@ impl Driver {
             match self.exchange(command, &claims, enough).await {
                 Ok((holder, reply)) => return expect!(reply, Reply::Received(messages) => (holder, messages)),
                 // The poll follows its shard. What it may have received comes back when its timeout ends.
-                Err(Miss::Lost) if waits => {}
+                Err(Miss::Lost) if waits || is_first => is_first = false,
                 Err(_) => return Err(Unavailable.into()),
             }
         }
@@ -117,11 +126,11 @@ impl Driver {
     }
 
     pub async fn depth(&self, queue: QueueId) -> Result<Depth, CallError> {
-        expect!(self.call(Command::Depth(queue)).await?, Reply::Depth(depth) => depth)
+        expect!(self.read(|| Command::Depth(queue)).await?, Reply::Depth(depth) => depth)
     }
 
     pub(crate) async fn peek(&self, queue: QueueId, peek: Peek) -> Result<PeekPage, CallError> {
-        expect!(self.call(Command::Peek(queue, peek)).await?, Reply::Peeked(page) => page)
+        expect!(self.read(|| Command::Peek(queue, peek)).await?, Reply::Peeked(page) => page)
     }
 
     /// Deletes messages that were peeked at, all or none.
@@ -195,7 +204,8 @@ impl Driver {
         range: Range<TaskKey>,
         max: usize,
     ) -> Result<(Vec<Task>, Option<TaskKey>), Unavailable> {
-        let reply = self.call(Command::Browse { lane, range, max, take: false }).await?;
+        let reply =
+            self.read(|| Command::Browse { lane: lane.clone(), range: range.clone(), max, take: false }).await?;
         unrefused(expect!(reply, Reply::Tasks { tasks, next } => (tasks, next)))
     }
 

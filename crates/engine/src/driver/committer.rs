@@ -92,7 +92,11 @@ impl Committer {
         let space = self.store.acquire(space_of(*id))?;
         // The last owner may have made a queue that this node has not heard of, and would delete below.
         self.engine.catch_up()?;
-        let mut shard = Shard::open::<StartError>(*id, self.limits, clock.now(), &|read| Ok(answer(&*space, read)?))?;
+        let read = |read: &Read| {
+            let records = answer(&*space, read)?;
+            if self.driver.may_believe(incarnation) { Ok(records) } else { Err(super::Unavailable.into()) }
+        };
+        let mut shard = Shard::open::<StartError>(*id, self.limits, clock.now(), &read)?;
         let stored_time = shard.stored_time();
         let mut state = self.driver.state.lock();
         if state.incarnation != incarnation {
@@ -242,8 +246,9 @@ impl Committer {
         let (incarnation, busy) = (loaded.incarnation, driver.clock.busy());
         let load = move || {
             let answers = reads.iter().map(|read| answer(&*space, read)).collect::<Result<Vec<_>, _>>();
+            let is_believed = driver.may_believe(incarnation);
             let mut state = driver.state.lock();
-            let is_current = state.incarnation == incarnation;
+            let is_current = is_believed && state.incarnation == incarnation;
             let Some(shard) = state.shard.as_mut().filter(|_| is_current) else { return };
             match answers.map(|answers| shard.loaded(driver.clock.now(), purpose, answers)) {
                 Ok(Ok(())) => {}

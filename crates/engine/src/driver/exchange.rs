@@ -29,6 +29,10 @@ impl Holder {
     pub fn here(incarnation: u64) -> Self {
         Self { link: None, incarnation }
     }
+
+    pub fn there(ticket: &Ticket, incarnation: u64) -> Self {
+        Self { link: Some(ticket.link().clone()), incarnation }
+    }
 }
 
 impl PartialEq for Holder {
@@ -91,9 +95,7 @@ impl Sent {
                 Ok((Holder::here(submitted.incarnation), reply))
             }
             Self::There(ticket) => match ticket.response().await {
-                Response::Reply { incarnation, reply } => {
-                    Ok((Holder { link: Some(ticket.link().clone()), incarnation }, reply))
-                }
+                Response::Reply { incarnation, reply } => Ok((Holder::there(ticket, incarnation), reply)),
                 Response::NotHere => Err(Miss::NotThere),
                 _ => Err(Miss::Lost),
             },

@@ -215,9 +215,19 @@ impl Driver {
         }
     }
 
+    /// Whether what has just been read for one load of the shard can be believed. Once the lease has run out, the
+    /// records may be the next owner's, and would look like damage, so that load ends here.
+    fn may_believe(&self, incarnation: u64) -> bool {
+        if self.cluster.as_ref().is_some_and(|cluster| !cluster.is_current()) {
+            self.abandon();
+        }
+        self.state.lock().incarnation == incarnation
+    }
+
+    /// The committer must also hear that the shard has been unloaded, or it is never loaded again.
     fn wake(&self, mut state: MutexGuard<State>) {
-        if state.work.is_none() && state.shard.is_some() {
-            state.work = Some(self.clock.busy());
+        if state.work.is_none() {
+            state.work = state.shard.is_some().then(|| self.clock.busy());
             drop(state);
             self.has_work.notify_one();
         }

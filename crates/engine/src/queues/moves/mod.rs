@@ -142,7 +142,7 @@ impl Queue {
         rate: Option<u32>,
         redrive: Option<Redrive>,
     ) -> Result<Uuid, Error> {
-        let _turn = self.moves_turn(engine).await?;
+        let turn = self.moves_turn(engine).await?;
         let mut history = self.move_tasks(engine).await?;
         if running(&mut history).is_some() {
             return Err(INVALID_PARAMETER_VALUE.with(
@@ -175,13 +175,13 @@ impl Queue {
         history.retain(|earlier| !earlier.is_dry_run());
         history.insert(0, task);
         history.truncate(HISTORY_MAX);
-        engine.apply(vec![self.record_moves(history), (self.address.shard, first_step)]).await?;
+        turn.apply(vec![self.record_moves(history), (self.address.shard, first_step)]).await?;
         Ok(id)
     }
 
     /// Returns how many messages the task has moved. It moves no more after this.
     pub async fn cancel_move(&self, engine: &Engine, id: Uuid) -> Result<u64, Error> {
-        let _turn = self.moves_turn(engine).await?;
+        let turn = self.moves_turn(engine).await?;
         let mut history = self.move_tasks(engine).await?;
         let task = history
             .iter_mut()
@@ -192,14 +192,14 @@ impl Queue {
         }
         task.status = Status::Cancelled;
         let moved = task.moved;
-        engine.apply(vec![self.record_moves(history)]).await?;
+        turn.apply(vec![self.record_moves(history)]).await?;
         Ok(moved)
     }
 
     /// For a queue that is being deleted. If the store is away, the next start does it.
     pub(super) async fn forget_moves(self: Arc<Self>, engine: Arc<Engine>) {
-        if let Ok(_turn) = self.moves_turn(&engine).await {
-            _ = engine.apply(vec![(self.address.shard, Effect::Note { name: self.moves_note(), value: None })]).await;
+        if let Ok(turn) = self.moves_turn(&engine).await {
+            _ = turn.apply(vec![(self.address.shard, Effect::Note { name: self.moves_note(), value: None })]).await;
         }
     }
 }
