@@ -219,6 +219,15 @@ def test_a_connection_that_could_not_work_is_refused(server, change):
         )
 
 
+def test_an_api_key_name_that_is_no_header_name_fails_each_call(server, endpoint):
+    auth = {"ApiKeyAuthParameters": {"ApiKeyName": "Two Words", "ApiKeyValue": "v"}}
+    add_rule(server, destination(server, endpoint.url(), auth=auth))
+    put(server)
+    [event] = await_undelivered(server)
+    assert 'ApiKeyName "Two Words" is not a valid header name' in str(event)
+    assert endpoint.requests() == []
+
+
 def test_a_destination_needs_a_new_name_a_url_and_a_connection_of_its_own_account(server, endpoint):
     destination(server, endpoint.url())
     connection = server.events.describe_connection(Name="hook")["ConnectionArn"]

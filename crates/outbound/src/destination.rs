@@ -85,7 +85,7 @@ impl Destination {
         ]);
         headers
             .extend(parameters::header_map(target.headers.iter().map(|(key, value)| (key.as_str(), value.as_str())))?);
-        headers.extend(self.connection.headers().clone());
+        headers.extend(self.connection.headers()?.clone());
 
         let body = match self.method {
             Method::GET | Method::HEAD => None,

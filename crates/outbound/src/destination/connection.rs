@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 
 use super::invalid;
 use super::oauth::{OAuth, Token, TokenSource};
@@ -37,6 +37,8 @@ pub struct Connection {
     parameters: HttpParameters,
     /// The header parameters, with the credentials on top unless they are a token.
     headers: HeaderMap,
+    /// Why no call can be made.
+    fault: Option<Failure>,
     tokens: Option<TokenSource>,
     secrets: Vec<String>,
 }
@@ -48,19 +50,23 @@ impl fmt::Debug for Connection {
 }
 
 impl Connection {
-    /// Fails with `INVALID_PARAMETER` if a header or the authorization endpoint could never be sent.
+    /// Fails with `INVALID_PARAMETER` if a header or the authorization endpoint could never be sent. AWS takes an API
+    /// key's name that is no header name, so that fails each call instead.
     pub fn new(authorization: Authorization, parameters: HttpParameters) -> Result<Self, Failure> {
         let mut headers = parameters.header_map()?;
         let mut secrets: Vec<_> = parameters.secrets().map(String::from).collect();
-        let mut tokens = None;
+        let (mut tokens, mut fault) = (None, None);
         match authorization {
             Authorization::Basic { username, password } => {
                 let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
                 headers.extend(header_map([("Authorization", format!("Basic {encoded}").as_str())])?);
                 secrets.extend([encoded, password]);
             }
+            Authorization::ApiKey { name, .. } if HeaderName::try_from(name.trim()).is_err() => {
+                fault = Some(invalid(format!("the connection's ApiKeyName {name:?} is not a valid header name")));
+            }
             Authorization::ApiKey { name, value } => {
-                let key = header_map([(name.as_str(), value.as_str())])?;
+                let key = header_map([(name.trim(), value.as_str())])?;
                 if key.is_empty() {
                     return Err(invalid(format!("{name} is a reserved header, so it cannot carry an API key")));
                 }
@@ -69,7 +75,7 @@ impl Connection {
             }
             Authorization::OAuth(oauth) => tokens = Some(TokenSource::new(&oauth)?),
         }
-        Ok(Self { parameters, headers, tokens, secrets })
+        Ok(Self { parameters, headers, fault, tokens, secrets })
     }
 
     /// Obtains a token, which later calls use. Only an OAuth connection has anything to do.
@@ -88,8 +94,8 @@ impl Connection {
         &self.parameters
     }
 
-    pub(super) fn headers(&self) -> &HeaderMap {
-        &self.headers
+    pub(super) fn headers(&self) -> Result<&HeaderMap, Failure> {
+        self.fault.clone().map_or(Ok(&self.headers), Err)
     }
 
     /// The secrets that a destination is sent, apart from the token.
