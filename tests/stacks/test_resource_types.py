@@ -92,6 +92,14 @@ def test_an_update_gives_what_a_creation_would(server, stack):
     assert apply("no") == stripped
 
 
+def test_an_update_does_not_pass_over_what_a_creation_would_refuse(server, stack):
+    stack.apply({"B": resource("Events::EventBus", Name="b", LogConfig={"Level": "OFF", "IncludeDetail": "FULL"})})
+    stack.apply({"B": resource("Events::EventBus", Name="b")})
+    assert not server.events.describe_event_bus(Name="b").get("LogConfig")
+    report = stack.apply({"B": resource("Events::EventBus", Name="b", EventSourceName="aws.partner/a/b")}, fails=True)
+    assert "cannot change its EventSourceName" in report["error"]
+
+
 SAM = """
 Transform: AWS::Serverless-2016-10-31
 Globals:

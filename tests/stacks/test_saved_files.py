@@ -1,8 +1,9 @@
 """Templates and config files as editors, shells and people save them."""
 
 import pytest
-from stacks_support import steps
+from stacks_support import queue, resource, steps
 
+from harness import ACCOUNT, REGION
 from harness.functions import invoke
 from harness.server import refusal
 
@@ -30,6 +31,21 @@ SAVED = {
 def test_a_template_means_the_same_however_it_is_saved(stack):
     stack.apply(CLEAN)
     assert {how: steps(stack.apply(saved)) for how, saved in SAVED.items()} == {how: [] for how in SAVED}
+
+
+def test_a_count_means_the_same_in_quotes_or_with_a_point(stack):
+    def template(count):
+        redrive = {"deadLetterTargetArn": {"Fn::GetAtt": "Dead.Arn"}, "maxReceiveCount": count}
+        bus = f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/default"
+        return {
+            "Dead": queue("dead"),
+            "Q": queue("q", VisibilityTimeout=count, RedrivePolicy=redrive),
+            "A": resource("Events::Archive", SourceArn=bus, RetentionDays=count),
+        }
+
+    stack.apply(template(5.0))
+    assert [steps(stack.apply(template(count))) for count in (5, "5", "5.00")] == [[], [], []]
+    assert "A.RetentionDays: must be a whole number" in stack.apply(template(5.5), fails=True)["error"]
 
 
 def test_text_in_an_unknown_encoding_is_refused_with_its_line(stack):

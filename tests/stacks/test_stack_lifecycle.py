@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from stacks_support import FREE_NAMES, TIMEOUT_SECONDS, Stack, arn, queue, queue_names, resource, steps
 
-from harness import ACCOUNT, BINARY, create_queue, depth, receive, wait_until
+from harness import ACCOUNT, BINARY, Reply, create_queue, depth, receive, wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "examples/template"
 PATTERN = '{"source": ["s"]}'
@@ -55,6 +55,38 @@ def test_edits_keep_messages_and_removal_needs_consent(server, stack):
         assert "holds 1 message(s). --delete-messages consents. Nothing was changed." in report["error"]
     assert (queue_names(server.sqs), depth(server.sqs, "q")) == (["q"], 1)
     assert steps(stack.apply(None, "--delete-messages")) == ["create queue other", "delete queue q"]
+
+
+def test_an_old_target_goes_after_the_new_one_has_come_unless_there_is_no_room(server, stack):
+    def with_targets(ids):
+        targets = [{"Id": one, "Arn": arn("Q")} for one in ids]
+        rule = resource("Events::Rule", Name="r", EventPattern=PATTERN, Targets=targets)
+        return steps(stack.apply({"Q": queue("q"), "R": rule}))
+
+    with_targets("a")
+    assert with_targets("b") == ["create target r, b", "delete target r, a"]
+    with_targets("bcdef")
+    assert with_targets("cdefg") == ["delete target r, b", "create target r, g"]
+
+
+def test_an_event_that_waits_for_a_retry_outlives_its_stack(start_server, endpoint, tmp_path):
+    server = start_server("--test-clock")
+    stack, key = Stack(server, tmp_path), {"ApiKeyAuthParameters": {"ApiKeyName": "key", "ApiKeyValue": "v"}}
+    endpoint.script("/", Reply(503))
+    target = {"Id": "t", "Arn": arn("D"), "RoleArn": f"arn:aws:iam::{ACCOUNT}:role/r"}
+    hook = {"ConnectionArn": arn("C"), "HttpMethod": "POST", "InvocationEndpoint": endpoint.url()}
+    stack.apply(
+        {
+            "C": resource("Events::Connection", AuthorizationType="API_KEY", AuthParameters=key),
+            "D": resource("Events::ApiDestination", **hook),
+            "R": resource("Events::Rule", EventPattern=PATTERN, Targets=[target]),
+        }
+    )
+    [entry] = server.events.put_events(Entries=[{"Source": "s", "DetailType": "t", "Detail": "{}"}])["Entries"]
+    endpoint.wait_for(1)
+    stack.destroy()
+    server.advance("25h")
+    wait_until(lambda: entry["EventId"] in server.cli("undelivered", "list", "--json"), "the event to be kept")
 
 
 def test_retained_resources_stay_and_can_be_adopted(server, stack):
@@ -191,6 +223,8 @@ def test_secrets_are_neither_printed_nor_stored(server, stack):
     template["Resources"]["B"] = resource("Events::EventBus", Name={"Fn::Sub": "not a name ${Password}"})
     reports.append(stack.apply(template, *given, f"Password={secret}", fails=True))
     assert "not a name ****" in reports[-1]["error"]
+    template["Resources"]["B"]["Properties"]["Name"] = {"Fn::Join": [" ", {"Fn::Split": ["-", {"Ref": "Password"}]}]}
+    assert "horse" not in stack.apply(None, *given, f"Password={secret}", fails=True)["error"]
     assert secret not in str(reports) + server.log
     server.stop()
     assert not any(secret.encode() in file.read_bytes() for file in Path(server.store).rglob("*") if file.is_file())

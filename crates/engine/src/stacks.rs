@@ -1,5 +1,7 @@
 //! The records of stacks, and the lease that lets one apply at a time change each. What an entry says is the applier's
 //! business.
+//!
+//! A record decides what its next applier deletes. So it passes from one keeper to another only on request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +31,12 @@ const LINKS_BYTES_MAX: usize = 256 << 10;
 pub enum StackError {
     #[error("another apply has taken over the stack")]
     Superseded,
+    #[error(
+        "the stack is kept by {}, whose record of it would decide what is deleted with your rights. \
+         See the plan with --dry-run --take-over, then give --take-over",
+        .0.as_deref().unwrap_or("the keys that have no policy")
+    )]
+    Kept(Keeper),
     #[error("past the limit of {0} {1}")]
     Limit(usize, &'static str),
     #[error(transparent)]
@@ -37,12 +45,16 @@ pub enum StackError {
     Unavailable(#[from] Unavailable),
 }
 
+/// The ARN of a principal. `None` is all those that no policy limits, which gain nothing by one another.
+pub type Keeper = Option<String>;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stack {
     /// `ACCOUNT/REGION/NAME`.
     pub key: String,
     /// `None` until an apply has gone through.
     pub links: Option<Value>,
+    keeper: Keeper,
     lease: Option<(Uuid, Timestamp)>,
 }
 
@@ -80,22 +92,41 @@ fn within(amount: usize, limit: usize, what: &'static str) -> Result<(), StackEr
     if amount <= limit { Ok(()) } else { Err(StackError::Limit(limit, what)) }
 }
 
+/// How the keys of all stacks in the same account and region start.
+fn siblings(key: &str) -> &str {
+    &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
 impl Stack {
+    pub fn check_keeper(engine: &Engine, key: &str, keeper: &Keeper) -> Result<(), StackError> {
+        let kept = engine.catalog.get::<Self>(key).filter(|stack| stack.keeper != *keeper);
+        kept.map_or(Ok(()), |stack| Err(StackError::Kept(stack.keeper.clone())))
+    }
+
     /// Takes the lease, unless another holds it.
-    pub async fn acquire(engine: &Arc<Engine>, key: &str, holder: Uuid) -> Result<bool, StackError> {
+    pub async fn acquire(
+        engine: &Arc<Engine>,
+        key: &str,
+        holder: Uuid,
+        keeper: Keeper,
+        takes_over: bool,
+    ) -> Result<bool, StackError> {
         let (mut edit, now) = (engine.edit().await?, engine.clock.now());
+        if !takes_over {
+            Self::check_keeper(engine, key, &keeper)?;
+        }
         let links = match engine.catalog.get::<Self>(key) {
             Some(stack) if stack.lease.is_some_and(|(other, until)| other != holder && until > now) => {
                 return Ok(false);
             }
             Some(stack) => stack.links.clone(),
             None => {
-                let siblings = &key[..key.rfind('/').map_or(0, |slash| slash + 1)];
-                within(engine.catalog.scan::<Self, _>(siblings, None, |all| all.count()) + 1, STACKS_MAX, "stacks")?;
+                let count = engine.catalog.scan::<Self, _>(siblings(key), None, |all| all.count());
+                within(count + 1, STACKS_MAX, "stacks")?;
                 None
             }
         };
-        edit.put(Self { key: key.into(), links, lease: Some((holder, now + LEASE)) });
+        edit.put(Self { key: key.into(), links, keeper, lease: Some((holder, now + LEASE)) });
         Ok(edit.commit().await.map(|()| true)?)
     }
 
@@ -120,6 +151,9 @@ impl Stack {
             };
             within(serde_json::json!(entry).to_string().len(), ENTRY_BYTES_MAX, "bytes in a stack's entry")?;
             entry.protection.as_ref().map(|protection| engine.key_for(protection)).transpose()?;
+            if entry.digest.is_some() {
+                stack.rival_entries(engine, &key).for_each(|rival| edit.remove::<StackEntry>(&rival));
+            }
             edit.put(entry);
         }
         edit.put(Self { links: links.or(stack.links), lease: Some((holder, engine.clock.now() + LEASE)), ..stack });
@@ -142,6 +176,16 @@ impl Stack {
     fn held(engine: &Engine, key: &str, holder: Uuid) -> Result<Self, StackError> {
         let stack = engine.catalog.get::<Self>(key).filter(|stack| stack.lease.is_some_and(|(one, _)| one == holder));
         stack.map(Arc::unwrap_or_clone).ok_or(StackError::Superseded)
+    }
+
+    /// The entries that other stacks have for the same part. They go once this stack has set it, or destroying one of
+    /// those would delete what this one uses. A limited keeper changes no other keeper's record.
+    fn rival_entries(&self, engine: &Engine, entry_key: &str) -> impl Iterator<Item = String> {
+        let (part, others) = (&entry_key[self.key.len()..], engine.catalog.list::<Self>(siblings(&self.key)));
+        let is_rival =
+            |other: &Arc<Self>| other.key != self.key && (self.keeper.is_none() || self.keeper == other.keeper);
+        let keys = others.into_iter().filter(is_rival).map(move |other| format!("{}{part}", other.key));
+        keys.filter(|key| engine.catalog.get::<StackEntry>(key).is_some())
     }
 
     fn entry_count(&self, engine: &Engine) -> usize {

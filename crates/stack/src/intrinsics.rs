@@ -92,10 +92,16 @@ impl<'a> Scope<'a> {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        let mut secrets: Vec<_> = self.secrets.iter().filter(|secret| !secret.is_empty()).collect();
+        // A message may quote one as JSON does.
+        let escaped = |secret: &str| {
+            let quoted = json!(secret).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        let secrets = self.secrets.iter().filter(|secret| !secret.is_empty());
+        let mut secrets: Vec<_> = secrets.flat_map(|secret| [escaped(secret), secret.clone()]).collect();
         // One may be part of another.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.into_iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
+        secrets.into_iter().fold(text.into(), |text, secret| text.replace(&secret, MASK))
     }
 
     /// A resource's properties, with dynamic references filled in.
@@ -131,8 +137,8 @@ impl<'a> Scope<'a> {
                 let reads = scope.secret_reads;
                 let result = scope.function(name, argument).at(name)?;
                 scope.budget.spend(weight(&result))?;
-                if scope.secret_reads > reads && matches!(name, "Fn::Base64" | "Fn::Select") {
-                    scope.secrets.extend(text(&result));
+                if scope.secret_reads > reads && matches!(name, "Fn::Base64" | "Fn::Select" | "Fn::Split") {
+                    scope.secrets.extend(texts(result.clone()).unwrap_or_default());
                 }
                 Ok(Some(result))
             }
@@ -261,7 +267,7 @@ impl<'a> Scope<'a> {
         let value = self.state.others.values().find_map(|links| links.exports.get(&name));
         let value = value.ok_or_else(|| Mistake::new(format!("no stack in this account and region exports {name}")))?;
         self.imports.insert(name);
-        Ok(json!(value))
+        Ok(self.state.site.imported(value).into())
     }
 
     /// There is no Secrets Manager or Parameter Store to ask, so the user gives each value, and it counts as a secret.

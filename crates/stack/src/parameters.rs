@@ -10,6 +10,8 @@ use crate::value::{flag, known_members, members, text, texts};
 
 const SETTINGS: &str = "AllowedPattern AllowedValues ConstraintDescription Default Description MaxLength MaxValue \
                         MinLength MinValue NoEcho Type";
+/// AWS's limit. Each may have a pattern to compile.
+const PARAMETERS_MAX: usize = 200;
 
 pub struct Parameter {
     /// `None` for one that AWS would look up in Parameter Store. It is missed only if it is used.
@@ -24,6 +26,9 @@ pub fn is_dynamic(name: &str) -> bool {
 
 pub fn resolve(declared: &Value, given: &BTreeMap<String, String>) -> Result<BTreeMap<String, Parameter>> {
     let declared = members(declared.clone())?;
+    if declared.len() > PARAMETERS_MAX {
+        return wrong(format!("a template can have at most {PARAMETERS_MAX} parameters"));
+    }
     if let Some(name) = given.keys().find(|name| !declared.contains_key(*name) && !is_dynamic(name)) {
         return wrong(format!("the template has no parameter {name}"));
     }

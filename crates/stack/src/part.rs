@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use wire::client::Request;
 
 use crate::types::KINDS;
-use crate::value::{digest, text};
+use crate::value::{children, digest, text};
 
 /// Marks the kinds that have no id or time of creation to be told apart by.
 pub const OWNER_TAG: &str = "queuebridge:stack";
@@ -153,6 +153,17 @@ pub struct Part {
 impl Part {
     pub fn digest(&self) -> String {
         digest(format!("{}{}", self.create.input, json!(self.tags)))
+    }
+
+    /// A member that cannot change, and that the server's `answer` has with another value.
+    pub fn fixed_otherwise(&self, answer: &Value) -> Option<&'static str> {
+        // IAM wraps what it describes.
+        let levels = || children(answer).map(|(_, child)| child).chain([answer]);
+        let differs = |member: &&str| {
+            let found = levels().find_map(|level| level[member].as_str());
+            found.zip(self.create.input[member].as_str()).is_some_and(|(found, wanted)| found != wanted)
+        };
+        self.kind.fixed.iter().copied().find(differs)
     }
 
     pub fn fixed_digest(&self) -> String {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::part::Address;
 
+/// Stands for the start of a queue's URL in an export.
+const QUEUE_URL_PREFIX: &str = "${queuebridge:QueueUrlPrefix}";
+
 /// Where a stack is applied.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Site {
@@ -23,6 +26,16 @@ impl Site {
     pub(crate) fn arn(&self, service: &str, resource: &str) -> String {
         let region = if service == "iam" { "" } else { &self.region };
         format!("arn:{}:{service}:{region}:{}:{resource}", wire::partition(&self.region), self.account)
+    }
+
+    /// An export as it is stored. A queue's URL depends on the node and on the host name by which it was reached,
+    /// and an export that is imported must not change.
+    pub(crate) fn exported(&self, value: &str) -> String {
+        value.replace(&self.queue_url_prefix, QUEUE_URL_PREFIX)
+    }
+
+    pub(crate) fn imported(&self, stored: &str) -> String {
+        stored.replace(QUEUE_URL_PREFIX, &self.queue_url_prefix)
     }
 
     /// The name in one of this site's ARNs. Anything else stays as it is.

@@ -9,15 +9,15 @@ use crate::record::Entry;
 use crate::walk::Walk;
 
 impl<H: Host> Walk<'_, H> {
-    /// Removes what is obsolete of the part `key` before more is attached: a rule has room for few targets.
-    pub async fn make_room(&mut self, key: &str) -> Result<()> {
-        let Some((plan, owner)) = self.approved.zip(self.entries.get(key)) else { return Ok(()) };
-        let is_attached = |entry: &Entry| {
-            entry.resource == owner.resource && entry.address.parent().is_some_and(|parent| parent == owner.address)
-        };
-        let keys =
-            plan.obsolete.iter().filter(|key| self.entries.get(*key).is_some_and(is_attached)).cloned().collect();
-        self.remove(keys).await
+    /// Removes the obsolete siblings of a part that found no room, and tells if there were any. Otherwise the old go
+    /// after the new have come, so that no event falls between a rule's old target and its new one.
+    pub async fn make_room(&mut self, new: &Entry) -> Result<bool> {
+        let Some((plan, parent)) = self.approved.zip(new.address.parent()) else { return Ok(false) };
+        let is_sibling = |old: &Entry| old.resource == new.resource && old.address.parent().as_ref() == Some(&parent);
+        let keys: BTreeSet<_> =
+            plan.obsolete.iter().filter(|key| self.entries.get(*key).is_some_and(is_sibling)).cloned().collect();
+        let has_any = !keys.is_empty();
+        self.remove(keys).await.map(|()| has_any)
     }
 
     pub async fn remove(&mut self, keys: BTreeSet<String>) -> Result<()> {
@@ -39,13 +39,10 @@ impl<H: Host> Walk<'_, H> {
     async fn remove_one(&mut self, kind: &Kind, entry: &Entry) -> Result<()> {
         let Entry { address, resource, .. } = entry;
         let (answer, Some(stamp)) = self.look(kind, address).await? else { return Ok(()) };
-        let is_foreign =
-            entry.stamp.as_ref().is_some_and(|own| *own != stamp) || self.has_foreign_parent(entry).await?;
-        if is_foreign {
-            let note = format!("{resource}: the {address} stays, since it was deleted and made again by someone else");
-            self.plan.notes.push(self.scope.mask(&note));
-        }
-        if is_foreign || self.is_retained(entry) {
+        let doubt = self.doubt(kind, entry, &stamp).await?;
+        let note = doubt.map(|doubt| self.scope.mask(&format!("{resource}: the {address} stays, since {doubt}")));
+        self.plan.notes.extend(note);
+        if doubt.is_some() || self.is_retained(entry) {
             self.step(Action::Keep, entry);
             return Ok(());
         }
@@ -68,6 +65,15 @@ impl<H: Host> Walk<'_, H> {
         }
         self.step(Action::Delete, entry);
         Ok(())
+    }
+
+    /// Why the part that now has `stamp` may be someone else's.
+    async fn doubt(&self, kind: &Kind, entry: &Entry, stamp: &str) -> Result<Option<&'static str>> {
+        if entry.stamp.is_none() && !kind.contents.is_empty() {
+            return Ok(Some("the run that was to create it was cut short, and someone else may have made it"));
+        }
+        let is_foreign = entry.stamp.as_ref().is_some_and(|own| own != stamp) || self.has_foreign_parent(entry).await?;
+        Ok(is_foreign.then_some("it was deleted and made again by someone else"))
     }
 
     /// A parent has its turn after what is attached to it, so its entry is still there.

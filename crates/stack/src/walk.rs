@@ -184,7 +184,6 @@ impl<'a, H: Host> Walk<'a, H> {
             let answer = self.settle(owner, part).await?;
             let seen = Seen { address: &part.address, answer: &answer };
             draft.attributes.extend(part.kind.attributes.iter().filter_map(|(name, at)| Some((*name, seen.text(at)?))));
-            self.make_room(&key).await?;
         }
         Ok(())
     }
@@ -203,7 +202,7 @@ impl<'a, H: Host> Walk<'a, H> {
             digest: Some(part.digest()),
             is_confidential: owner.is_confidential,
         };
-        let Some(action) = self.decide(part, self.entries.get(&key), &entry)? else {
+        let Some(action) = self.decide(part, self.entries.get(&key), &entry, &answer)? else {
             return self.enter(key, Some(entry)).await.map(|()| answer);
         };
         if self.approved.is_none() {
@@ -229,7 +228,12 @@ impl<'a, H: Host> Walk<'a, H> {
         self.enter(key.clone(), Some(Entry { stamp, digest: None, tag_keys: tag_keys.clone(), ..entry.clone() }))
             .await?;
         let set = if entry.stamp.is_some() { part.kind.update } else { part.kind.create };
-        if let Err(refusal) = self.send(set(&Seen { address: &part.address, answer }, &part.create)).await? {
+        let mut outcome = self.send(set(&Seen { address: &part.address, answer }, &part.create)).await?;
+        if outcome.as_ref().is_err_and(|refusal| refusal.code.contains("Exceeded")) && self.make_room(&entry).await? {
+            let (answer, _) = self.look(part.kind, &part.address).await?;
+            outcome = self.send(set(&Seen { address: &part.address, answer: &answer }, &part.create)).await?;
+        }
+        if let Err(refusal) = outcome {
             // What was refused is not the stack's, whoever makes one of that name later.
             if action != Action::Update {
                 self.enter(key, old).await?;
@@ -238,26 +242,33 @@ impl<'a, H: Host> Walk<'a, H> {
         }
         self.step(action, &entry);
         if !tag_keys.is_empty() {
-            let (answer, _) = self.look(part.kind, &part.address).await?;
-            self.send(retagging(part, &answer, &tag_keys)).await?.map_err(blame)?;
+            let (answer, stamp) = self.look(part.kind, &part.address).await?;
+            if let Err(refusal) = self.send(retagging(part, &answer, &tag_keys)).await? {
+                self.enter(key, Some(Entry { stamp, digest: None, tag_keys, ..entry })).await?;
+                return Err(blame(refusal));
+            }
         }
         let (answer, stamp) = self.look(part.kind, &part.address).await?;
         self.enter(key, Some(Entry { stamp, ..entry })).await.map(|()| answer)
     }
 
-    fn decide(&self, part: &Part, old: Option<&Entry>, new: &Entry) -> Result<Option<Action>> {
+    fn decide(&self, part: &Part, old: Option<&Entry>, new: &Entry, answer: &Value) -> Result<Option<Action>> {
         let address = &part.address;
+        let unchangeable =
+            |what: &str| wrong(format!("the {address} cannot change its {what}. Give it a new name to replace it"));
         Ok(Some(match old {
             Some(old) if new.stamp.is_none() && old.stamp.is_some() => Action::Restore,
             _ if new.stamp.is_none() => Action::Create,
             Some(old) if old.stamp.is_none() || old.stamp == new.stamp => {
                 if old.fixed != new.fixed {
-                    let fixed = part.kind.fixed.join(" or ");
-                    return wrong(format!("the {address} cannot change its {fixed}. Give it a new name to replace it"));
+                    return unchangeable(&part.kind.fixed.join(" or "));
                 }
                 return Ok((old.digest != new.digest).then_some(Action::Update));
             }
-            _ if self.deployment.options.adopt => Action::Adopt,
+            _ if self.deployment.options.adopt => match part.fixed_otherwise(answer) {
+                Some(member) => return unchangeable(member),
+                None => Action::Adopt,
+            },
             _ => {
                 let reason =
                     format!("the {address} exists, and this stack did not create it. `apply --adopt` takes it over");
@@ -293,6 +304,7 @@ impl<'a, H: Host> Walk<'a, H> {
         self.plan.outputs.insert(name.into(), if is_secret { MASK.into() } else { self.scope.mask(&value) });
         let Some(export) = output.get("Export") else { return Ok(()) };
         let export = self.scope.value(export).and_then(|export| text(&export["Name"]).at("Name")).at("Export")?;
+        let (is_secret, value) = (self.scope.secret_reads > reads, self.deployment.state.site.exported(&value));
         let rival = self.deployment.state.others.iter().find(|(_, links)| links.exports.contains_key(&export));
         match rival {
             Some((rival, _)) => wrong(format!("the stack {rival} already exports {export}")),

@@ -146,6 +146,13 @@ pub fn flag(value: &Value) -> Option<bool> {
     })
 }
 
+/// A whole number, also in quotes or as `5.0`.
+pub fn whole(value: &Value) -> Option<i64> {
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    let (units, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    units.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+}
+
 fn misfit(reason: impl Into<String>) -> Misfit {
     Misfit { path: Vec::new(), reason: reason.into() }
 }
@@ -195,8 +202,10 @@ fn scalar(kind: &Kind, name: &str, value: Value) -> Result<Value, Misfit> {
     };
     let (fitted, expected) = match kind {
         Kind::Boolean => (flag(&text.into()).map(Value::from), "true or false"),
-        Kind::Integer => (text.parse::<i32>().ok().map(Value::from), "a whole number"),
-        Kind::Long => (text.parse::<i64>().ok().map(Value::from), "a whole number"),
+        Kind::Integer => {
+            (whole(&text.into()).filter(|number| i32::try_from(*number).is_ok()).map(Value::from), "a whole number")
+        }
+        Kind::Long => (whole(&text.into()).map(Value::from), "a whole number"),
         Kind::Double => (text.parse().ok().map(Value::Number), "a number"),
         Kind::Timestamp => (seconds(&text).map(Value::from), "a time such as 2030-01-31T09:00:00Z"),
         _ => return Ok(text.into()),

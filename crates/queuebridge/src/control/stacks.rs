@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::{Extension, Json};
 use engine::Engine;
-use engine::access::Identity;
+use engine::access::{Identity, Resource};
 use engine::keyring::Protection;
 use engine::queues::QueueUrl;
 use engine::stacks::{Stack, StackEntry, StackError};
@@ -17,10 +17,13 @@ use stack::{Changes, Entry, Links, Site};
 use uuid::Uuid;
 
 use super::Answer;
+use crate::auth::Demand;
 use crate::server::{Server, Transport};
 
 /// AWS's limit.
 const NAME_CHARS_MAX: usize = 128;
+/// Lets a key become the keeper of a stack that another keeps.
+const TAKE_OVER: &str = "queuebridge:TakeOverStack";
 
 type Refusal = (StatusCode, String);
 
@@ -31,6 +34,9 @@ pub struct Session {
     pub stack: String,
     /// Who holds the lease. A dry run takes none.
     pub holder: Option<Uuid>,
+    /// Consent to acting on a record that another keeper wrote.
+    #[serde(default)]
+    pub takes_over: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,14 +70,18 @@ impl Session {
     pub async fn open(
         &self,
         engine: &Arc<Engine>,
-        account: &str,
+        caller: &Identity,
         origin: Option<(&str, &str)>,
     ) -> Result<Option<stack::State>, Refusal> {
-        let (key, Self { region, stack, holder }) = (self.key(account)?, self);
-        if let Some(holder) = holder
-            && !Stack::acquire(engine, &key, *holder).await.map_err(refusal)?
-        {
-            return Ok(None);
+        let (account, Self { region, stack, holder, takes_over }) = (caller.account(), self);
+        let (key, keeper) = (self.key(account)?, (!caller.is_unrestricted()).then(|| caller.principal_arn().into()));
+        if let Some(holder) = holder {
+            if !Stack::acquire(engine, &key, *holder, keeper, *takes_over).await.map_err(refusal)? {
+                return Ok(None);
+            }
+        } else if !takes_over {
+            // Reading is not for others either: guesses of a secret can be tested against its digest.
+            Stack::check_keeper(engine, &key, &keeper).map_err(refusal)?;
         }
         let site = Site {
             stack: stack.clone(),
@@ -126,7 +136,7 @@ impl Session {
 
 fn refusal(error: StackError) -> Refusal {
     let status = match error {
-        StackError::Superseded => StatusCode::CONFLICT,
+        StackError::Superseded | StackError::Kept(_) => StatusCode::CONFLICT,
         StackError::Limit(..) => StatusCode::BAD_REQUEST,
         StackError::Key(_) | StackError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
     };
@@ -144,8 +154,13 @@ pub async fn open(
     headers: HeaderMap,
     Json(session): Json<Session>,
 ) -> Answer<Option<stack::State>> {
+    if session.takes_over {
+        let stacks = format!("arn:aws:queuebridge::{}:stacks", caller.account());
+        let demand = Demand { identity: &caller, context: transport.context(), action: TAKE_OVER };
+        demand.private(Resource::new(&stacks)).map_err(|error| (StatusCode::FORBIDDEN, error.message().to_owned()))?;
+    }
     let origin = headers.get(HOST).and_then(|host| Some((transport.scheme(), host.to_str().ok()?)));
-    session.open(&server.engine, caller.account(), origin).await.map(Json)
+    session.open(&server.engine, &caller, origin).await.map(Json)
 }
 
 pub async fn save(

@@ -23,14 +23,16 @@ pub const POLICY_TYPE: Type =
 
 pub static BUS: Kind = Kind {
     stamp: |seen| Some(seen.text("/CreationTime").unwrap_or_default()),
-    update: |_, create| {
-        let blanks = json!({"Description": "", "KmsKeyIdentifier": "", "DeadLetterConfig": {}});
+    update: |seen, create| {
+        let logs = seen.answer.get("LogConfig").map(|_| json!({}));
+        let blanks = json!({"Description": "", "KmsKeyIdentifier": "", "DeadLetterConfig": {}, "LogConfig": logs});
         vec![call!(UpdateEventBusRequest, blanks under create)]
     },
     tagging: Some(Tagging {
         add: |seen, tags| call!(TagResourceRequest, {"ResourceARN": seen.text("/Arn"), "Tags": pairs(tags)}),
         remove: |seen, keys| call!(UntagResourceRequest, {"ResourceARN": seen.text("/Arn"), "TagKeys": keys}),
     }),
+    fixed: &["EventSourceName"],
     ..Kind::new("event bus", read, |seen| vec![call!(DeleteEventBusRequest, {"Name": seen.name(0)})])
 };
 

@@ -38,6 +38,7 @@ pub static FUNCTION: Kind = Kind {
         add: |seen, tags| call!(TagResourceRequest, {"Resource": seen.text(ARN), "Tags": tags}),
         remove: |seen, keys| call!(UntagResourceRequest, {"Resource": seen.text(ARN), "TagKeys": keys}),
     }),
+    fixed: &["CodeSigningConfigArn", "TenancyConfig"],
     ..Kind::new("function", read, |seen| vec![call!(DeleteFunctionRequest, {"FunctionName": seen.name(0)})])
 };
 

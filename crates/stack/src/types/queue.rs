@@ -1,7 +1,7 @@
 //! Queues and their policies.
 
 use serde_json::{Value, json};
-use wire::client::Request;
+use wire::client::{Request, whole};
 use wire::sqs::{
     CreateQueueRequest, DeleteQueueRequest, GetQueueAttributesRequest, SetQueueAttributesRequest, TagQueueRequest,
     UntagQueueRequest,
@@ -11,10 +11,13 @@ use super::{Type, call};
 use crate::draft::Draft;
 use crate::mistake::{At, Result, wrong};
 use crate::part::{Address, Kind, Seen, Tagging};
-use crate::value::{document, flag, overlaid, texts};
+use crate::value::{document, flag, has_word, overlaid, texts};
 
 const NAME_CHARS_MAX: usize = 80;
 const FIFO_ENDING: &str = ".fifo";
+/// The API takes these as text, so its model does not know them for numbers.
+const COUNTS: &str = "DelaySeconds KmsDataKeyReusePeriodSeconds MaximumMessageSize MessageRetentionPeriod \
+                      ReceiveMessageWaitTimeSeconds VisibilityTimeout";
 
 pub const QUEUE_TYPE: Type = Type::new(
     "AWS::SQS::Queue",
@@ -94,6 +97,9 @@ fn queue(draft: &mut Draft) -> Result<()> {
     if let Some(given) = draft.properties.get_mut("RedrivePolicy").filter(|given| !given.is_null() && *given != "") {
         *given = redrive_policy(given.take()).at("RedrivePolicy")?;
     }
+    for (_, given) in draft.properties.iter_mut().filter(|(name, _)| has_word(COUNTS, name)) {
+        *given = whole(given).map_or_else(|| given.take(), Value::from);
+    }
     let ending = if draft.get("FifoQueue").is_null() { "" } else { FIFO_ENDING };
     let name = draft.text_or("QueueName", &(draft.generated_name(NAME_CHARS_MAX - ending.len(), &[]) + ending))?;
     if name.ends_with(FIFO_ENDING) == ending.is_empty() {
@@ -115,10 +121,10 @@ fn queue(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// A count in quotes is the same count, and no reason to update.
+/// A count in quotes or with a point is the same count, and no reason to update.
 fn redrive_policy(given: Value) -> Result<Value> {
     let mut policy = document(given)?;
-    if let Some(count) = policy.get("maxReceiveCount").and_then(|count| count.as_str()?.parse::<u32>().ok()) {
+    if let Some(count) = policy.get("maxReceiveCount").and_then(whole) {
         policy.insert("maxReceiveCount".into(), count.into());
     }
     Ok(policy.into())

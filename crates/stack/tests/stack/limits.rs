@@ -15,7 +15,9 @@ fn what_is_too_large_or_too_deep_is_refused() {
     let conditions = nested("  C9999: true", 9999, |n, all| format!("{all}\n  C{n}: !Not [!Condition C{}]", n + 1));
     let loops = nested("{}", 9, |n, body| format!("{{'Fn::ForEach::L{n}': [V{n}, [{}], {body}]}}", ten("x")));
     let queues = nested("", 501, |n, all| format!("{all}\n  Q{n}: {{Type: AWS::SQS::Queue}}"));
+    let parameters = nested("", 201, |n, all| format!("{all}\n  P{n}: {{Type: String}}"));
     for (text, expected) in [
+        (format!("Resources: {{}}\nParameters:{parameters}"), "at most 200 parameters"),
         (" ".repeat(TEMPLATE_BYTES_MAX + 1), "at most 4194304 bytes"),
         ("[".repeat(100), "nest at most 48 deep"),
         (alias_chain, "nest at most 48 deep"),

@@ -46,8 +46,9 @@ fn finished<T>(work: impl Future<Output = T>) -> T {
 /// The plan, and the changes that applying it makes.
 fn apply(text: &str, parameters: &[(&str, &str)]) -> Result<(Plan, Vec<Request>), String> {
     let [stack, account, region] = ["app", "111111111111", "eu-west-1"].map(String::from);
-    let state =
-        State { site: Site { stack, account, region, allows_uploads: true, ..Site::default() }, ..State::default() };
+    let queue_url_prefix = "http://localhost/111111111111/".into();
+    let site = Site { stack, account, region, queue_url_prefix, allows_uploads: true, ..Site::default() };
+    let state = State { site, ..State::default() };
     let parameters = parameters.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let (host, template, options) =
         (Empty::default(), Template::parse("t.yaml", text)?, Options { parameters, ..Options::default() });

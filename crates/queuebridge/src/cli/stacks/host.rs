@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use engine::access::DEFAULT_ACCOUNT;
+use engine::access::{DEFAULT_ACCOUNT, Identity};
 use engine::stacks::LEASE;
 use http::header::AUTHORIZATION;
 use serde_json::Value;
@@ -40,7 +40,9 @@ impl Link {
     async fn open(&self, session: &Session) -> anyhow::Result<Option<State>> {
         match self {
             Self::Remote(connection) => connection.call("stacks/open", session).await,
-            Self::Local(server) => session.open(&server.engine, DEFAULT_ACCOUNT, None).await.map_err(plain),
+            Self::Local(server) => {
+                session.open(&server.engine, &Identity::root("aws", DEFAULT_ACCOUNT), None).await.map_err(plain)
+            }
         }
     }
 

@@ -4,7 +4,7 @@ mod files;
 mod host;
 mod report;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -65,6 +65,9 @@ struct Common {
     /// Consent to deleting queues that hold messages, and archives that hold events
     #[arg(long)]
     delete_messages: bool,
+    /// Consent to acting on a stack that another key has applied, and keep it from now on
+    #[arg(long)]
+    take_over: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -73,13 +76,34 @@ struct Common {
 #[derive(clap::Args)]
 pub struct AtStart {
     /// Apply this CloudFormation, SAM or CDK template before reporting healthy (repeatable)
-    #[arg(long = "apply", env = "QUEUEBRIDGE_APPLY", value_name = "FILE", value_delimiter = ',')]
+    #[arg(long = "apply", env = "QUEUEBRIDGE_APPLY", value_name = "[STACK=]FILE", value_delimiter = ',')]
     files: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// The region in which --apply creates resources
     #[arg(long, env = "QUEUEBRIDGE_APPLY_REGION", default_value = DEFAULT_REGION, value_name = "REGION")]
     apply_region: String,
+}
+
+/// One `--apply`.
+pub struct Source {
+    stack: String,
+    file: PathBuf,
+    template: Template,
+}
+
+impl Source {
+    fn read(given: &Path) -> anyhow::Result<Self> {
+        let named = given.to_str().and_then(|text| text.split_once('=')).filter(|(name, _)| !is_path(name));
+        let (file, template) = files::template(named.map_or(given, |(_, path)| path.as_ref()))?;
+        let stack = named.map_or_else(|| files::stack_name(&file), |(name, _)| Ok(name.into()))?;
+        Ok(Self { stack, file, template })
+    }
+}
+
+/// No stack's name has these.
+fn is_path(text: &str) -> bool {
+    text.contains(['.', '/'])
 }
 
 impl Reading {
@@ -102,15 +126,20 @@ impl Apply {
 
 impl Destroy {
     pub async fn run(self) -> anyhow::Result<()> {
-        let is_path = self.stack.contains(['.', '/']);
-        let stack = if is_path { files::stack_name(&files::locate(self.stack.as_ref())?)? } else { self.stack };
+        let stack =
+            if is_path(&self.stack) { files::stack_name(&files::locate(self.stack.as_ref())?)? } else { self.stack };
         self.common.run(stack, None, Options::default()).await
     }
 }
 
 impl Common {
     async fn run(self, stack: String, source: Option<(&Path, &Template)>, options: Options) -> anyhow::Result<()> {
-        let session = Session { region: self.connection.region(), stack, holder: (!self.dry_run).then(Uuid::new_v4) };
+        let session = Session {
+            region: self.connection.region(),
+            stack,
+            holder: (!self.dry_run).then(Uuid::new_v4),
+            takes_over: self.take_over,
+        };
         let options = Options { delete_messages: self.delete_messages, ..options };
         let mut report =
             Report::new(&session.stack, if self.connection.json { report::Form::Json } else { report::Form::Text });
@@ -121,9 +150,14 @@ impl Common {
 
 impl AtStart {
     /// Reads every file first, so that a fault in one stops the server before anything changes.
-    pub fn read(&self) -> anyhow::Result<Vec<(PathBuf, Template)>> {
-        let templates = self.files.iter().map(|file| files::template(file)).collect::<anyhow::Result<Vec<_>>>()?;
-        let is_stray = |name: &&String| !templates.is_empty() && !templates.iter().any(|(_, one)| one.declares(name));
+    pub fn read(&self) -> anyhow::Result<Vec<Source>> {
+        let templates = self.files.iter().map(|file| Source::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
+        let mut stacks = BTreeSet::new();
+        if let Some(Source { stack, .. }) = templates.iter().find(|source| !stacks.insert(&source.stack)) {
+            bail!("--apply names the stack {stack} twice, and each template would delete the other's resources");
+        }
+        let is_stray =
+            |name: &&String| !templates.is_empty() && !templates.iter().any(|one| one.template.declares(name));
         if let Some(name) = self.reading.options()?.parameters.keys().find(is_stray) {
             bail!("no template has the parameter {name}");
         }
@@ -134,7 +168,7 @@ impl AtStart {
     pub async fn apply(
         &self,
         server: &Arc<Server>,
-        templates: Vec<(PathBuf, Template)>,
+        templates: Vec<Source>,
         on_start: impl FnOnce(&Engine),
     ) -> anyhow::Result<()> {
         let stopping = server.engine.stopping();
@@ -152,15 +186,15 @@ impl AtStart {
         Ok(())
     }
 
-    async fn apply_each(&self, server: &Arc<Server>, templates: Vec<(PathBuf, Template)>) -> anyhow::Result<()> {
-        for (file, template) in &templates {
+    async fn apply_each(&self, server: &Arc<Server>, templates: Vec<Source>) -> anyhow::Result<()> {
+        for Source { stack, file, template } in templates {
             let (region, holder) = (self.apply_region.clone(), Some(Uuid::new_v4()));
             let (session, mut options) =
-                (Session { region, stack: files::stack_name(file)?, holder }, self.reading.options()?);
+                (Session { region, stack, holder, takes_over: false }, self.reading.options()?);
             options.parameters.retain(|name, _| template.declares(name));
             let mut report = Report::new(&session.stack, report::Form::Log);
             let outcome =
-                deploy(Link::Local(server.clone()), session, Some((file, template)), &options, &mut report).await;
+                deploy(Link::Local(server.clone()), session, Some((&file, &template)), &options, &mut report).await;
             report.finish(outcome)?;
         }
         Ok(())
