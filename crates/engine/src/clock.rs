@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use shard::Timestamp;
 use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::machine::Machine;
 
 /// After a forward jump of more than this, retention waits this long, so that a wrong clock does not erase a backlog.
 const SUSPECT_JUMP: Duration = Duration::from_secs(3600);
@@ -16,6 +19,7 @@ const SUSPECT_JUMP: Duration = Duration::from_secs(3600);
 pub struct Clock(Arc<State>);
 
 struct State {
+    machine: Machine,
     started: Instant,
     /// The time at `started`, in milliseconds. It only rises.
     origin: AtomicI64,
@@ -36,10 +40,11 @@ impl Clock {
         Timestamp(jiff::Timestamp::now().as_millisecond())
     }
 
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(machine: &Machine) -> Self {
         Self(Arc::new(State {
+            machine: machine.clone(),
             started: Instant::now(),
-            origin: Self::wall().0.into(),
+            origin: machine.wall().0.into(),
             retention_resumes: Timestamp::MIN.0.into(),
             moved: Notify::new(),
             busy: 0.into(),
@@ -49,7 +54,7 @@ impl Clock {
     }
 
     pub fn now(&self) -> Timestamp {
-        let (wall, elapsed) = (Self::wall(), self.0.started.elapsed());
+        let (wall, elapsed) = (self.0.machine.wall(), self.0.started.elapsed());
         let own = Timestamp(self.0.origin.load(SeqCst)) + elapsed;
         if wall > own {
             // First, so that nobody sees the new time without the pause.
@@ -163,7 +168,7 @@ mod tests {
 
     #[test]
     fn time_never_falls_below_the_stored_time() {
-        let (clock, stored) = (Clock::new(), Clock::wall() + DAY);
+        let (clock, stored) = (Clock::new(&Machine::default()), Clock::wall() + DAY);
         clock.resume_from(stored);
         assert!(clock.now() >= stored);
         assert_eq!(clock.retention_resumes(), Timestamp::MIN);
@@ -171,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_long_gap_pauses_retention_for_an_hour() {
-        let (clock, before) = (Clock::new(), Clock::wall());
+        let (clock, before) = (Clock::new(&Machine::default()), Clock::wall());
         clock.resume_from(before - DAY);
         assert!((before + SUSPECT_JUMP..=clock.now() + SUSPECT_JUMP).contains(&clock.retention_resumes()));
     }

@@ -25,6 +25,7 @@ use crate::duties::Duties;
 use crate::functions::{Function, Functions};
 use crate::keyring::Keyring;
 use crate::lanes;
+use crate::machine::{Machine, Simulation};
 use crate::metrics::{self, Metrics};
 use crate::pipes::{Drivers, Mapping, Pipe};
 use crate::queues::{DeletedQueue, Queue, Receipts};
@@ -114,6 +115,7 @@ pub struct Engine {
     pub settings: Settings,
     pub access: Arc<Access>,
     pub clock: Clock,
+    pub(crate) machine: Machine,
     pub catalog: Catalog,
     pub(crate) store: Arc<dyn Store>,
     pub keyring: Arc<Keyring>,
@@ -140,7 +142,10 @@ pub struct Engine {
 impl Engine {
     /// Opens the store and resumes all stored work.
     pub async fn start(settings: Settings) -> Result<Arc<Self>, StartError> {
-        let started = tokio::task::spawn_blocking(|| Self::start_blocking(settings));
+        let started = tokio::task::spawn_blocking(|| {
+            let store = store::open(&settings.store, shard::FORMAT_VERSION)?;
+            Self::start_blocking(settings, store, Machine::default())
+        });
         let engine = started.await.expect("starting does not panic")?;
         if let Some(cluster) = &engine.cluster {
             engine.stopping().run_until_cancelled(cluster.open()).await;
@@ -148,11 +153,15 @@ impl Engine {
         Ok(engine)
     }
 
-    fn start_blocking(settings: Settings) -> Result<Arc<Self>, StartError> {
-        let (clock, halt) = (Clock::new(), Halt::default());
-        let store = store::open(&settings.store, shard::FORMAT_VERSION)?;
+    /// Like [`start`](Self::start), within a runtime of one thread whose clock is paused.
+    pub fn simulate(settings: Settings, simulation: Arc<dyn Simulation>) -> Result<Arc<Self>, StartError> {
+        Self::start_blocking(settings, simulation.store(), Machine { simulation: Some(simulation) })
+    }
+
+    fn start_blocking(settings: Settings, store: Arc<dyn Store>, machine: Machine) -> Result<Arc<Self>, StartError> {
+        let (clock, halt) = (Clock::new(&machine), Halt::default());
         let cluster = store.roster().map(|roster| Cluster::join(roster, &settings, &clock, &halt)).transpose()?;
-        let engine = Self::assemble(settings, &store, cluster.clone(), clock, halt);
+        let engine = Self::assemble(settings, &store, cluster.clone(), machine, clock, halt);
         let engine = engine.and_then(|engine| engine.resume(&store).map(|()| engine));
         if let (Err(_), Some(cluster)) = (&engine, cluster) {
             Handle::current().block_on(cluster.leave());
@@ -164,6 +173,7 @@ impl Engine {
         mut settings: Settings,
         store: &Arc<dyn Store>,
         cluster: Option<Arc<Cluster>>,
+        machine: Machine,
         clock: Clock,
         halt: Halt,
     ) -> Result<Arc<Self>, StartError> {
@@ -174,7 +184,7 @@ impl Engine {
         let keyring = Arc::new(Keyring::new(&settings.encryption, &settings.store).map_err(StartError::Settings)?);
         cluster.iter().try_for_each(|cluster| keyring.agree_with(cluster)).map_err(StartError::Settings)?;
         let (catalog, identity) = Catalog::open(store.clone(), cluster.clone(), keyring.clone(), kinds(), &settings)?;
-        let driver = |id: u8| Driver::new(ShardId(id.into()), clock.clone(), halt.clone(), cluster.clone());
+        let driver = |id: u8| Driver::new(ShardId(id.into()), &machine, clock.clone(), halt.clone(), cluster.clone());
         Ok(Arc::new(Self {
             shards: (0..identity.shards).map(driver).collect(),
             receipts: Receipts::new(identity.receipt_key),
@@ -191,6 +201,7 @@ impl Engine {
             duties: Duties::default(),
             trails: Recent::new(settings.limits.trace_memory_bytes, clock.now()),
             settings,
+            machine,
             clock,
             catalog,
             cluster,
@@ -210,7 +221,7 @@ impl Engine {
             engine: self.clone(),
             driver: driver.clone(),
             store: store.clone(),
-            limits: shard::Limits::default().divided_by(self.shards.len()),
+            limits: self.machine.shard_limits().divided_by(self.shards.len()),
             due: due.clone(),
             runtime: Handle::current(),
         });

@@ -39,9 +39,9 @@ pub struct Settings {
     pub encryption: EncryptionConfig,
 }
 
-#[cfg(test)]
 impl Settings {
-    pub(crate) fn for_tests(store: Location) -> Self {
+    /// One node that nobody can reach, with no keys, functions or remotes.
+    pub fn for_tests(store: Location) -> Self {
         Self {
             store,
             shards: None,

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
 
 use super::session::SessionKey;
 use super::{DEFAULT_ACCOUNT, Identity, is_account};
@@ -85,7 +86,7 @@ pub struct Access {
     /// Nearly every caller of a server without keys.
     default_root: Arc<Identity>,
     generation: AtomicU64,
-    outdated: watch::Sender<()>,
+    outdated: Notify,
 }
 
 /// Remembers that something was allowed, until keys or definitions next change.
@@ -111,7 +112,7 @@ impl Access {
             process_key: SessionKey::random(),
             default_root,
             generation: 1.into(),
-            outdated: watch::Sender::new(()),
+            outdated: Notify::new(),
         }
     }
 
@@ -142,12 +143,12 @@ impl Access {
     /// Called once a change of keys or definitions is visible.
     pub(crate) fn outdate_verdicts(&self) {
         self.generation.fetch_add(1, Ordering::Release);
-        self.outdated.send_replace(());
+        self.outdated.notify_waiters();
     }
 
-    /// Changes with the generation.
-    pub(crate) fn watch(&self) -> watch::Receiver<()> {
-        self.outdated.subscribe()
+    /// Ends when the generation next changes after this call.
+    pub(crate) fn changed(&self) -> Notified<'_> {
+        self.outdated.notified()
     }
 }
 

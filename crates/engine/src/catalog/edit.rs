@@ -57,7 +57,7 @@ impl Engine {
                 return Ok(Edit::new(self, right));
             }
             let engine = self.clone();
-            let acquired = tokio::task::spawn_blocking(move || engine.acquire_right(right, term, is_spread));
+            let acquired = self.machine.spawn_blocking(async move { engine.acquire_right(right, term, is_spread) });
             match (acquired.await.expect("acquiring does not panic"), &self.cluster) {
                 (Ok(right), _) => return Ok(Edit::new(self, right)),
                 (Err(StartError::Store(store::StoreError::InUse { .. })), Some(cluster)) => {
@@ -184,14 +184,15 @@ impl Edit {
             tracing::error!("a change of definitions was refused: {error}");
             return Err(Unavailable);
         }
-        let engine = self.engine.clone();
-        let commit = move || {
+        let (engine, awaited) = (self.engine.clone(), self.engine.tasks.token());
+        let commit = async move {
+            let _awaited = awaited;
             self.store_and_publish()?;
             // The right is kept meanwhile, so that a request that finds this change made need not wait for it too.
             self.engine.cluster.iter().for_each(|cluster| Handle::current().block_on(cluster.spread_catalog()));
             Ok(())
         };
-        engine.tasks.spawn_blocking(commit).await.unwrap_or(Err(Unavailable))
+        engine.machine.spawn_blocking(commit).await.unwrap_or(Err(Unavailable))
     }
 
     fn store_and_publish(&mut self) -> Result<(), Unavailable> {

@@ -18,7 +18,6 @@ use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use store::{Key, Space, Store, StoreError};
-use tokio::sync::watch;
 
 pub use self::edit::Edit;
 use self::edit::Right;
@@ -30,6 +29,7 @@ use crate::cluster::Cluster;
 use crate::engine::{Engine, StartError};
 use crate::keyring::{KeyError, Keyring, Protection};
 use crate::settings::Settings;
+use crate::watched::Watched;
 
 /// Part of the stored format.
 const BLOB_PIECE_BYTES: usize = 1 << 20;
@@ -90,7 +90,7 @@ pub struct Catalog {
     publishing: Mutex<()>,
     /// Those of the version that is shown.
     latest: Mutex<Counters>,
-    version: watch::Sender<u64>,
+    version: Watched<u64>,
 }
 
 impl Catalog {
@@ -120,7 +120,7 @@ impl Catalog {
             tables: RwLock::default(),
             publishing: Mutex::default(),
             latest: Mutex::default(),
-            version: watch::Sender::default(),
+            version: Watched::default(),
             store,
             view,
             cluster,
@@ -137,7 +137,7 @@ impl Catalog {
         self.cluster.iter().for_each(|cluster| cluster.note_catalog_version(counters.version));
         let outcome = publish();
         *self.latest.lock() = counters;
-        self.version.send_replace(counters.version);
+        self.version.replace(counters.version);
         outcome
     }
 
@@ -198,13 +198,13 @@ impl Catalog {
         tokio::task::spawn_blocking(read).await.expect("reading does not panic")
     }
 
-    /// Changes after each commit.
-    pub fn watch(&self) -> watch::Receiver<u64> {
-        self.version.subscribe()
+    /// Asks `holds` now, and again after each commit.
+    pub async fn wait_until(&self, holds: impl Fn() -> bool) {
+        self.version.wait_for(|_| holds().then_some(())).await
     }
 
     pub(crate) fn version(&self) -> u64 {
-        *self.version.borrow()
+        self.version.get()
     }
 
     fn publish<T: Definition>(&self, engine: &Arc<Engine>, name: String, new: Option<Arc<T>>) {

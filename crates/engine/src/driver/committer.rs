@@ -117,7 +117,8 @@ impl Committer {
     /// `None` if it may work later. Any other failure stops the engine.
     pub async fn try_load(&self) -> Option<Loaded> {
         let committer = self.clone();
-        match tokio::task::spawn_blocking(move || committer.load()).await.expect("loading does not panic") {
+        match self.engine.machine.spawn_blocking(async move { committer.load() }).await.expect("loading does not panic")
+        {
             Ok(loaded) => return Some(loaded),
             Err(error) if error.may_pass() => tracing::debug!(shard = self.driver.id.0, "not loaded: {error}"),
             Err(error) => self.driver.halt.fail(error),
@@ -128,8 +129,8 @@ impl Committer {
     /// Commits on a thread of its own, from now until the shard is unloaded.
     pub fn start(&self, loaded: Loaded) -> impl Future<Output = Result<(), Fault>> + use<> {
         let (committer, (done, outcome)) = (self.clone(), oneshot::channel());
-        let thread = std::thread::Builder::new().name(format!("shard-{}", self.driver.id.0)).spawn(move || {
-            let ended = committer.serve(&loaded);
+        let thread = self.engine.machine.spawn_thread(format!("shard-{}", self.driver.id.0), async move {
+            let ended = committer.serve(&loaded).await;
             committer.driver.state.lock().unload();
             // The store must be free by the time that anyone hears of the end.
             drop((committer, loaded));
@@ -167,13 +168,16 @@ impl Committer {
         serving.await
     }
 
-    fn serve(&self, loaded: &Loaded) -> Result<(), Fault> {
+    async fn serve(&self, loaded: &Loaded) -> Result<(), Fault> {
         self.begin(loaded);
         loop {
-            let Flushed { batch, replies, is_last, _busy } = self.next_batch()?;
+            let Flushed { batch, replies, is_last, _busy } = self.next_batch().await?;
+            self.engine.machine.pause().await;
             if !batch.writes.is_empty() {
                 let _timer = self.driver.commit_seconds.start_timer();
-                loaded.space.commit(batch.writes.into_iter().collect()).map_err(|error| match error {
+                let committed = loaded.space.commit(batch.writes.into_iter().collect());
+                self.engine.machine.pause().await;
+                committed.map_err(|error| match error {
                     CommitError::Unknown(_) | CommitError::Fenced => Fault::Reload(error.to_string()),
                     CommitError::Fatal(_) => Fault::Fatal(error.to_string()),
                 })?;
@@ -205,7 +209,7 @@ impl Committer {
         if state.incarnation != *incarnation {
             return;
         }
-        state.tenure.send_replace(Some(tenure.clone()));
+        state.tenure.replace(Some(tenure.clone()));
         drop(state);
         if self.driver.id == self.engine.home_shard().id {
             let _runtime = self.runtime.enter();
@@ -213,19 +217,29 @@ impl Committer {
         }
     }
 
-    fn next_batch(&self) -> Result<Flushed, Fault> {
+    async fn next_batch(&self) -> Result<Flushed, Fault> {
         let Driver { clock, has_work, state, .. } = &*self.driver;
-        let mut state = state.lock();
-        while state.work.is_none() && state.shard.is_some() {
-            match state.shard.as_ref().and_then(Shard::deadline).map(|due| due.since(clock.now())) {
-                Some(Duration::ZERO) => state.work = Some(clock.busy()),
-                Some(left) => _ = has_work.wait_for(&mut state, left.min(TIMER_WAIT_MAX)),
-                None => has_work.wait(&mut state),
-            }
+        loop {
+            let waiting = {
+                let mut state = state.lock();
+                if state.work.is_some() || state.shard.is_none() {
+                    return self.flush(&mut state);
+                }
+                let left = state.shard.as_ref().and_then(Shard::deadline).map(|due| due.since(clock.now()));
+                if left == Some(Duration::ZERO) {
+                    state.work = Some(clock.busy());
+                    continue;
+                }
+                has_work.wait(state, left.map(|left| left.min(TIMER_WAIT_MAX)))
+            };
+            waiting.await;
         }
+    }
+
+    fn flush(&self, state: &mut State) -> Result<Flushed, Fault> {
         let shard = state.shard.as_mut().ok_or_else(|| Fault::Reload("the shard was unloaded".into()))?;
-        let now = clock.now();
-        shard.pause_retention(clock.retention_resumes());
+        let now = self.driver.clock.now();
+        shard.pause_retention(self.driver.clock.retention_resumes());
         let mut batch = shard.flush(now).map_err(|error| Fault::Fatal(error.to_string()))?;
         let replies = batch.outputs.extract_if(.., |output| matches!(output, Output::Reply(..)));
         let replies = replies.filter_map(|output| match output {
@@ -244,13 +258,16 @@ impl Committer {
     fn start_load(&self, Load { reads, purpose }: Load, loaded: &Loaded) {
         let (driver, space, loads) = (self.driver.clone(), loaded.space.clone(), loaded.loads.clone());
         let (incarnation, busy) = (loaded.incarnation, driver.clock.busy());
-        let load = move || {
+        let (machine, inner) = (self.engine.machine.clone(), self.engine.machine.clone());
+        let load = async move {
             let answers = reads.iter().map(|read| answer(&*space, read)).collect::<Result<Vec<_>, _>>();
+            inner.pause().await;
             let is_believed = driver.may_believe(incarnation);
             let mut state = driver.state.lock();
             let is_current = is_believed && state.incarnation == incarnation;
             let Some(shard) = state.shard.as_mut().filter(|_| is_current) else { return };
-            match answers.map(|answers| shard.loaded(driver.clock.now(), purpose, answers)) {
+            let now = driver.clock.now();
+            match answers.map(|answers| shard.loaded(now, purpose, answers)) {
                 Ok(Ok(())) => {}
                 Err(error @ StoreError::Unavailable { .. }) => {
                     tracing::error!(shard = driver.id.0, "{error}");
@@ -264,7 +281,7 @@ impl Committer {
         };
         self.runtime.spawn(async move {
             let _permit = loads.acquire().await;
-            tokio::task::spawn_blocking(load).await
+            machine.spawn_blocking(load).await
         });
     }
 }

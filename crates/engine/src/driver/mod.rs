@@ -14,9 +14,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 use shard::{Command, Effect, QueueId, QueueSettings, Refusal, Reply, RequestId, Shard, ShardId, Timestamp};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wire::error::common::SERVICE_UNAVAILABLE;
@@ -29,6 +29,8 @@ use self::turns::Turns;
 use crate::clock::{Busy, Clock};
 use crate::cluster::Cluster;
 use crate::engine::Halt;
+use crate::machine::{Bell, Machine};
+use crate::watched::Watched;
 
 /// How long to wait before trying a store that is away again.
 pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
@@ -73,7 +75,7 @@ pub struct Driver {
     halt: Halt,
     cluster: Option<Arc<Cluster>>,
     state: Mutex<State>,
-    has_work: Condvar,
+    has_work: Bell,
     uncommitted_bytes: Semaphore,
     turns: Turns,
     pub(crate) commit_seconds: prometheus::Histogram,
@@ -92,12 +94,12 @@ pub(crate) struct Tenure {
 struct State {
     /// `None` while it is being loaded, or is on another node.
     shard: Option<Shard>,
-    tenure: watch::Sender<Option<Tenure>>,
+    tenure: Arc<Watched<Option<Tenure>>>,
     /// Counts loads. What was claimed or read before the last one is void.
     incarnation: u64,
     /// The catalog's queues on this shard. Each load brings the shard into line with them.
     queues: BTreeMap<QueueId, QueueSettings>,
-    waiting: HashMap<RequestId, oneshot::Sender<Reply>, foldhash::fast::RandomState>,
+    waiting: HashMap<RequestId, oneshot::Sender<Reply>, foldhash::fast::FixedState>,
     last_request: u64,
     /// Set while there is something to flush.
     work: Option<Busy>,
@@ -113,7 +115,13 @@ pub(crate) struct Submitted {
 }
 
 impl Driver {
-    pub(crate) fn new(id: ShardId, clock: Clock, halt: Halt, cluster: Option<Arc<Cluster>>) -> Arc<Self> {
+    pub(crate) fn new(
+        id: ShardId,
+        machine: &Machine,
+        clock: Clock,
+        halt: Halt,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             id,
             this: this.clone(),
@@ -121,7 +129,7 @@ impl Driver {
             halt,
             cluster,
             state: Mutex::default(),
-            has_work: Condvar::new(),
+            has_work: machine.bell(),
             uncommitted_bytes: Semaphore::new(UNCOMMITTED_BYTES_MAX),
             turns: Turns::default(),
             commit_seconds: crate::metrics::scrape::commit_histogram(id),
@@ -139,9 +147,8 @@ impl Driver {
 
     /// Waits until the shard is loaded on this node, and is to stay.
     pub(crate) async fn tenure(&self) -> Tenure {
-        let mut tenures = self.state.lock().tenure.subscribe();
-        let found = tenures.wait_for(|tenure| tenure.as_ref().is_some_and(|tenure| !tenure.ending.is_cancelled()));
-        found.await.ok().and_then(|tenure| tenure.clone()).expect("the driver keeps the sender")
+        let tenures = self.state.lock().tenure.clone();
+        tenures.wait_for(|tenure| tenure.filter(|tenure| !tenure.ending.is_cancelled())).await
     }
 
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
@@ -168,7 +175,7 @@ impl Driver {
     /// Unloads the shard without a commit, and voids a load that is under way.
     pub(crate) fn abandon(&self) {
         self.state.lock().unload();
-        self.has_work.notify_one();
+        self.has_work.ring();
     }
 
     /// Follows the catalog. Nobody need wait for this: later commands come after it, and a load repeats it.
@@ -229,7 +236,7 @@ impl Driver {
         if state.work.is_none() {
             state.work = state.shard.is_some().then(|| self.clock.busy());
             drop(state);
-            self.has_work.notify_one();
+            self.has_work.ring();
         }
     }
 }
@@ -242,7 +249,7 @@ impl State {
         self.waiting.clear();
         self.work = None;
         self.is_leaving = false;
-        if let Some(tenure) = self.tenure.send_replace(None) {
+        if let Some(tenure) = self.tenure.replace(None) {
             tenure.ending.cancel();
         }
     }

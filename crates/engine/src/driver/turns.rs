@@ -78,8 +78,7 @@ impl Driver {
         };
         let guard = lock.lock_owned().await;
         let state = self.state.lock();
-        let (holder, work) =
-            (Holder::here(state.incarnation), state.tenure.borrow().as_ref().map(|it| it.work.token()));
+        let (holder, work) = (Holder::here(state.incarnation), state.tenure.get().map(|it| it.work.token()));
         state.shard.is_some().then(|| Turn { driver: self.clone(), holder, _here: Some((guard, work)), _there: None })
     }
 }

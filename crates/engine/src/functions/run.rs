@@ -40,6 +40,9 @@ enum NotStarted {
 impl Function {
     /// Calls the function once. Retries, and the caller's permission, are the caller's concern.
     pub async fn invoke(&self, engine: &Arc<Engine>, event: Bytes, context: Context) -> Result<Response, NotReached> {
+        if let Some(simulation) = &engine.machine.simulation {
+            return self.counted(engine, simulation.invoke(self.function_name(), event)).await;
+        }
         let reason = match self.warm.server.get_or_try_init(|| Box::pin(self.start(engine))).await {
             Ok(server) => return self.counted(engine, server.invoke(event, context)).await,
             Err(NotStarted::Failed(reason)) => reason,

@@ -91,6 +91,7 @@ async fn run_batches(flow: &Arc<Flow>) {
     while !stop.is_cancelled() {
         let Some(spare) = ramp.allowance(engine.clock.now()).checked_sub(running.len() + 1) else {
             tokio::select! {
+                biased;
                 Some(ended) = running.join_next() => note(&mut ramp, ended),
                 () = engine.clock.sleep_until(ramp.next_step()) => {}
                 () = stop.cancelled() => {}

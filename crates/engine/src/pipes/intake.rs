@@ -81,7 +81,7 @@ impl<'a> Intake<'a> {
 
     async fn poll(&self, ask: Ask, deadline: Timestamp) -> Vec<Claimed> {
         let Flow { engine, source, health, stop, .. } = self.flow;
-        let mut changes = engine.access.watch();
+        let changed = engine.access.changed();
         let receive = async {
             self.check_reader()?;
             let messages = source.receive(engine, ask, || health.note_source_reached()).await?;
@@ -101,10 +101,11 @@ impl<'a> Intake<'a> {
         };
         health.report(Concern::Source, Some(reason));
         tokio::select! {
+            biased;
             () = stop.cancelled() => {}
             () = engine.clock.sleep_until(deadline) => {}
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-            _ = changes.changed(), if pause.is_none() => {}
+            () = changed, if pause.is_none() => {}
         }
         Vec::new()
     }

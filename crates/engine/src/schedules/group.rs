@@ -72,11 +72,9 @@ impl Group {
 
     /// Waits until this group, which is marked as deleting, has gone.
     pub async fn deleted(&self, engine: &Engine) -> Result<(), Unavailable> {
-        let mut versions = engine.catalog.watch();
-        while self.is_still_deleting(engine) {
-            engine.stopping().run_until_cancelled(versions.changed()).await.and_then(Result::ok).ok_or(Unavailable)?;
-        }
-        Ok(())
+        let is_gone = || !self.is_still_deleting(engine);
+        engine.stopping().run_until_cancelled(engine.catalog.wait_until(is_gone)).await;
+        is_gone().then_some(()).ok_or(Unavailable)
     }
 
     fn is_still_deleting(&self, engine: &Engine) -> bool {

@@ -88,7 +88,7 @@ async fn changes_that_reached_only_the_catalog_are_completed_at_the_next_start()
     }
     creates.join_all().await;
     assert_eq!(tasks(&engine).await, 1500);
-    assert!(*engine.catalog.watch().borrow() < 100, "simultaneous creates share commits");
+    assert!(engine.catalog.version() < 100, "simultaneous creates share commits");
 
     // From here on nothing runs in the background.
     engine.stopping().cancel();

@@ -24,7 +24,6 @@ pub(super) async fn receive(
     ask: Ask,
     reached: impl FnOnce(),
 ) -> Result<Vec<Claimed>, Outage> {
-    let mut versions = engine.catalog.watch();
     let missing = || Outage { reason: format!("The source queue {arn} does not exist."), pause: None };
     let queue = engine.catalog.get::<Queue>(arn).ok_or_else(missing)?;
     queue.key(engine).map_err(locked)?;
@@ -35,7 +34,7 @@ pub(super) async fn receive(
         None => driver.hold(queue.address.id, receive, Duration::ZERO).await,
         Some(deadline) => {
             // A waiting receive was made under the queue's policies as they were.
-            let is_outdated = |_: &u64| {
+            let is_outdated = || {
                 engine
                     .catalog
                     .get::<Queue>(arn)
@@ -44,7 +43,7 @@ pub(super) async fn receive(
             tokio::select! {
                 biased;
                 held = driver.hold(queue.address.id, receive, WAIT_MAX) => held,
-                () = async { _ = versions.wait_for(is_outdated).await } => Ok(Vec::new()),
+                () = engine.catalog.wait_until(is_outdated) => Ok(Vec::new()),
                 () = engine.clock.sleep_until(deadline) => Ok(Vec::new()),
             }
         }

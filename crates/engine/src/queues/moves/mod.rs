@@ -157,7 +157,9 @@ impl Queue {
         let depth = engine.shard(self.address.shard).depth(self.address.id).await?;
         let hidden = depth.in_flight + if self.attributes.fifo { depth.delayed } else { 0 };
         let to_move = depth.visible + if redrive.is_some() { hidden } else { 0 };
-        let (id, started_at) = (Uuid::new_v4(), engine.clock.now());
+        // The id names a lane, and lanes run in the order of their names, so a simulation must be able to seed it.
+        let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
+        let started_at = engine.clock.now();
         let task = MoveTask {
             id,
             author,
