@@ -80,6 +80,11 @@ impl Clock {
         }
     }
 
+    /// Keeps to a pause that began before this process did, or on another node.
+    pub(crate) fn pause_retention(&self, until: Timestamp) {
+        self.0.retention_resumes.fetch_max(until.0, SeqCst);
+    }
+
     /// Nothing that is kept for a retention period may expire before this.
     pub fn retention_resumes(&self) -> Timestamp {
         Timestamp(self.0.retention_resumes.load(SeqCst))

@@ -13,6 +13,7 @@ use crate::ids::QueueId;
 use crate::queue::{Delayed, QueueRecord};
 use crate::record::{self, Corrupt, Kind};
 use crate::recovery::{Reader, for_each_record};
+use crate::shard::ShardRecord;
 use crate::task::{Lane, LaneSize, TaskKey};
 use crate::time::Timestamp;
 use crate::timeline::LaneRecord;
@@ -58,8 +59,11 @@ pub fn mend<E: From<Corrupt>>(
 ) -> Result<Vec<Loss>, E> {
     let garbage = decode_all(read, Kind::Garbage)?;
     let mut mending = Mending { read, commit, now, garbage, batch: Batch::default(), losses: Vec::new() };
-    let (used_id, latest) = decode_all::<(u64, Timestamp), E>(read, Kind::Shard)?.pop().unwrap_or((0, now));
-    mending.batch.put(Kind::Shard.key(0), &(used_id.max(mending.free_number()), latest));
+    let blank = ShardRecord { next_id: 0, latest: now, retention_resumes: Timestamp::MIN };
+    let stored = decode_all::<ShardRecord, E>(read, Kind::Shard)?.pop().unwrap_or(blank);
+    mending
+        .batch
+        .put(Kind::Shard.key(0), &ShardRecord { next_id: stored.next_id.max(mending.free_number()), ..stored });
 
     let delayed = mending.recount_lanes()?;
     let records = decode_all::<QueueRecord, E>(read, Kind::Queue)?;

@@ -9,7 +9,7 @@ use crate::ids::ShardId;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueRecord};
 use crate::record::{self, Corrupt, Kind};
-use crate::shard::Shard;
+use crate::shard::{Shard, ShardRecord};
 use crate::time::Timestamp;
 use crate::timeline::{LaneRecord, Timeline};
 
@@ -38,7 +38,8 @@ impl Shard {
     pub fn open<E: From<Corrupt>>(id: ShardId, limits: Limits, now: Timestamp, read: Reader<E>) -> Result<Self, E> {
         let mut shard = Self::new(id, limits, now);
         for_each_record(read, Kind::Shard.all(), |_, value| {
-            let (next_id, latest): (u64, Timestamp) = record::decode(&value)?;
+            let ShardRecord { next_id, latest, retention_resumes } = record::decode(&value)?;
+            shard.pause_retention(retention_resumes);
             (shard.next_id, shard.stored_time, shard.cx.now) = (next_id, Some(latest), latest.max(now));
             Ok(())
         })?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::batch::{Batch, For, Purpose, Records};
 use crate::cache::Cache;
@@ -75,6 +76,14 @@ impl<K: Ord + Clone, V> Parts<K, V> {
     }
 }
 
+/// Part of every commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ShardRecord {
+    pub next_id: u64,
+    pub latest: Timestamp,
+    pub retention_resumes: Timestamp,
+}
+
 /// The driver's loop:
 ///
 /// 1. Pass in commands with [`handle`](Self::handle) and finished loads with [`loaded`](Self::loaded), at any time.
@@ -122,9 +131,13 @@ impl Shard {
         self.stored_time
     }
 
-    /// No message expires before `until`, so that a wrong clock does not erase a backlog.
+    /// No message expires before `until`, so that a wrong clock does not erase a backlog. It is stored with the time.
     pub fn pause_retention(&mut self, until: Timestamp) {
-        self.cx.retention_resumes = until;
+        self.cx.retention_resumes = self.cx.retention_resumes.max(until);
+    }
+
+    pub fn retention_resumes(&self) -> Timestamp {
+        self.cx.retention_resumes
     }
 
     pub fn queues(&self) -> impl Iterator<Item = (QueueId, QueueSettings)> {
@@ -270,7 +283,8 @@ impl Shard {
         // Only now, or a body could be dropped between its load and the receive that waits for it.
         self.cx.cache.shrink_to(self.limits.cache_bytes);
         if !self.cx.batch.writes.is_empty() {
-            self.cx.batch.put(Kind::Shard.key(0), &(self.next_id, self.cx.now));
+            let (next_id, latest, retention_resumes) = (self.next_id, self.cx.now, self.cx.retention_resumes);
+            self.cx.batch.put(Kind::Shard.key(0), &ShardRecord { next_id, latest, retention_resumes });
         }
         Ok(std::mem::take(&mut self.cx.batch))
     }

@@ -98,6 +98,7 @@ impl Committer {
         };
         let mut shard = Shard::open::<StartError>(*id, self.limits, clock.now(), &read)?;
         let stored_time = shard.stored_time();
+        clock.pause_retention(shard.retention_resumes());
         let mut state = self.driver.state.lock();
         if state.incarnation != incarnation {
             return Err(super::Unavailable.into());
@@ -238,8 +239,7 @@ impl Committer {
 
     fn flush(&self, state: &mut State) -> Result<Flushed, Fault> {
         let shard = state.shard.as_mut().ok_or_else(|| Fault::Reload("the shard was unloaded".into()))?;
-        let now = self.driver.clock.now();
-        shard.pause_retention(self.driver.clock.retention_resumes());
+        let now = self.driver.time_for(shard);
         let mut batch = shard.flush(now).map_err(|error| Fault::Fatal(error.to_string()))?;
         let replies = batch.outputs.extract_if(.., |output| matches!(output, Output::Reply(..)));
         let replies = replies.filter_map(|output| match output {
@@ -266,7 +266,7 @@ impl Committer {
             let mut state = driver.state.lock();
             let is_current = is_believed && state.incarnation == incarnation;
             let Some(shard) = state.shard.as_mut().filter(|_| is_current) else { return };
-            let now = driver.clock.now();
+            let now = driver.time_for(shard);
             match answers.map(|answers| shard.loaded(now, purpose, answers)) {
                 Ok(Ok(())) => {}
                 Err(error @ StoreError::Unavailable { .. }) => {
@@ -283,6 +283,15 @@ impl Committer {
             let _permit = loads.acquire().await;
             machine.spawn_blocking(load).await
         });
+    }
+}
+
+impl Driver {
+    /// The time for a step that may expire messages. The shard learns of a jump together with the pause that it causes.
+    fn time_for(&self, shard: &mut Shard) -> Timestamp {
+        let now = self.clock.now();
+        shard.pause_retention(self.clock.retention_resumes());
+        now
     }
 }
 

@@ -187,12 +187,14 @@ fn an_old_message_expires_behind_any_number_of_young_ones() {
 }
 
 #[test]
-fn nothing_expires_while_retention_is_paused() {
+fn nothing_expires_while_retention_is_paused_even_after_a_crash() {
     let (mut sim, queue) = with_queue(false);
     fill(&mut sim, queue, 2, |_| None);
     let year = seconds(365 * 24 * 3600);
     sim.node(HOME).shard.pause_retention(START + year + seconds(3600));
     sim.advance(year);
+    assert_eq!(sim.receive(queue, receive(1, 30)).len(), 1);
+    sim.crash(HOME);
     assert_eq!(sim.receive(queue, receive(1, 30)).len(), 1);
     sim.advance(seconds(3601));
     assert_eq!(sim.depth(queue), Depth::default());
