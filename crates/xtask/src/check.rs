@@ -1,4 +1,4 @@
-//! The `test` and `lint` tasks.
+//! The `test`, `simulate` and `lint` tasks.
 
 use std::env;
 use std::path::Path;
@@ -47,6 +47,10 @@ pub fn pytest(tools: &Path) -> Result<Command> {
     pytest.env("QUEUEBRIDGE_TEST_NODE_MODULES", node::modules()?);
     pytest.env("QUEUEBRIDGE_BINARY", target()?.join("debug/queuebridge"));
     Ok(pytest)
+}
+
+pub fn simulate(arguments: &[String]) -> Result<()> {
+    run(cargo(&["run", "--release", "--package", "queuebridge-sim", "--"])?.args(arguments))
 }
 
 pub fn lint() -> Result<()> {

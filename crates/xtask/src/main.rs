@@ -42,6 +42,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run many seeds of the simulator, in an optimised build
+    #[command(override_usage = "cargo xtask simulate [--seeds A..B] [--history] [--jobs N]")]
+    Simulate {
+        /// Passed to the simulator
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Generate the wire types from the AWS service models
     Codegen,
 }
@@ -52,6 +59,7 @@ fn main() -> ExitCode {
         Task::Clients { pytest_arguments } => clients::test(&pytest_arguments),
         Task::Lint => check::lint(),
         Task::Bench { arguments } => bench::run(arguments),
+        Task::Simulate { arguments } => check::simulate(&arguments),
         Task::Codegen => codegen::run(),
     };
     outcome.inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -1,0 +1,43 @@
+//! How far retention may have got, given that it waits an hour after the clock has jumped ahead by more than one.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use shard::Timestamp;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Expiry {
+    last: Option<Timestamp>,
+    pause: Range<Timestamp>,
+    /// The server measures a restart's jump from its last commit, so it may pause after a shorter gap than we see.
+    may_have_paused: bool,
+    /// The latest time at which anything was allowed to expire.
+    reached: Timestamp,
+}
+
+impl Expiry {
+    pub fn observe(&mut self, now: Timestamp) {
+        let gap = self.last.replace(now).map_or(Duration::ZERO, |last| now.since(last));
+        self.may_have_paused |= gap > HOUR / 12;
+        if gap > HOUR {
+            self.pause = now..now + HOUR;
+        } else if now < self.pause.start {
+            // The jump was never stored, and the clock has been set back.
+            self.pause = Range::default();
+        }
+        if !self.pause.contains(&now) {
+            self.reached = self.reached.max(now);
+        }
+    }
+
+    /// Whether something that is kept until `end` may have expired by now.
+    pub fn is_possible(&self, end: Timestamp) -> bool {
+        end <= self.reached
+    }
+
+    pub fn is_certain(&self, end: Timestamp, at: Timestamp) -> bool {
+        end <= at && !self.may_have_paused
+    }
+}
