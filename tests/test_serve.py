@@ -41,6 +41,7 @@ def test_an_unusable_folder_is_refused(tmp_path):
     assert str(tmp_path / "file") in refusal(store=tmp_path / "file" / "data")
 
 
+@pytest.mark.one_process
 def test_a_folder_that_another_server_holds_is_refused(server):
     assert "in use by another server" in refusal(store=server.store)
     create_queue(server.sqs, "orders")

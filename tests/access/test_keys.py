@@ -1,7 +1,6 @@
 """Setting keys, rotating them, and using them from the command line."""
 
 import json
-import signal
 
 import pytest
 from access_support import ADMIN, OTHER, Key, allow, replace_config, run_cli, tables
@@ -22,10 +21,8 @@ def works(server, key):
 
 
 def change_and_expect(server, text, logged):
-    count = server.log.count(logged)
     replace_config(server, text)
-    server.send_signal(signal.SIGHUP)
-    wait_until(lambda: server.log.count(logged) > count, f"the log to say {logged}")
+    server.reload(logged)
 
 
 def test_a_changed_file_is_noticed_and_no_secret_is_printed(start_with_keys):

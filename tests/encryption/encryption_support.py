@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import re
-import signal
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -36,12 +35,9 @@ def restart_with(server: Server, config: str) -> None:
 
 def reload_with(server: Server, config: str) -> None:
     """Changes the keys of a running server."""
-    assert server.process is not None
-    before = server.log.count("read the keys of")
     (server.folder / "next.toml").write_text(config)
     (server.folder / "next.toml").replace(server.folder / "config.toml")
-    server.send_signal(signal.SIGHUP)
-    wait_until(lambda: server.log.count("read the keys of") > before, "the keys to be read again")
+    server.reload()
 
 
 def stored(server: Server) -> bytes:

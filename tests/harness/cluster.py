@@ -4,12 +4,14 @@ import subprocess
 from typing import Any
 
 from harness.server import Server, reserve_port
-from harness.wait import TIMEOUT_SECONDS
+from harness.wait import TIMEOUT_SECONDS, wait_until
 
 
 class Forwarder(Server):
     """A node that owns no shard, with a second node behind it that owns them all. They share a folder and settings, and
     start and stop as one, so a test can take them for one server."""
+
+    processes = 2
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -17,7 +19,12 @@ class Forwarder(Server):
         self._owner: subprocess.Popen[bytes] | None = None
 
     def launch(self) -> subprocess.Popen[bytes]:
-        self._owner = self.spawn(self._owner_reservation.getsockname()[1])
+        port = self._owner_reservation.getsockname()[1]
+        greeting = f"listening on {self.url.rpartition(':')[0]}:{port}"
+        (self.folder / "log").touch()
+        before = self.log.count(greeting)
+        owner = self._owner = self.spawn(port)
+        wait_until(lambda: owner.poll() is not None or self.log.count(greeting) > before, "the owner to start")
         return self.spawn(self.port, "--no-shards")
 
     def send_signal(self, number: int) -> None:

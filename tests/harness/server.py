@@ -6,6 +6,7 @@ import http.client
 import os
 import random
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -55,6 +56,8 @@ class Server:
     """`config` is the text of a config file. `args` and `env` may be changed before a restart. `authority` is the
     certificate that clients trust, for a server whose config turns TLS on. `launcher` is a command that becomes the
     server, such as a tracer."""
+
+    processes = 1
 
     def __init__(
         self,
@@ -123,6 +126,12 @@ class Server:
     def send_signal(self, number: int) -> None:
         assert self.process is not None, "the server is not running"
         self.process.send_signal(number)
+
+    def reload(self, logged: str = "read the keys") -> None:
+        """Sends SIGHUP, and waits until each process has logged this once more."""
+        before = self.log.count(logged)
+        self.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log.count(logged) >= before + self.processes, f"the log to say {logged}")
 
     def kill(self) -> None:
         """Sends SIGKILL, and fails if the server had already ended by itself."""

@@ -1,5 +1,6 @@
 """Minutes across the test clock, restarts and deletions."""
 
+import pytest
 from metrics_support import DAY, Metrics, queue, scrape, send, start_of_minute
 
 from harness import receive, wait_until
@@ -26,6 +27,7 @@ def test_depth_and_age_have_a_point_for_every_minute(server):
     assert orders.points("NumberOfMessagesSent") == [2, 1]
 
 
+@pytest.mark.one_process
 def test_a_stop_loses_nothing_and_a_crash_no_closed_minute(start_durable_server):
     server = start_durable_server("--test-clock")
     start_of_minute(server)
@@ -44,6 +46,7 @@ def test_a_stop_loses_nothing_and_a_crash_no_closed_minute(start_durable_server)
     assert orders.points(VISIBLE) == [3, 3, 3]
 
 
+@pytest.mark.one_process
 def test_idle_queues_write_nothing(server):
     for number in range(20):
         send(server, queue(server, f"idle-{number}")[0], "waiting")

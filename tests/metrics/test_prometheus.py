@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from metrics_support import HANDLER, ROLE, add_rule, put, queue, schedule, scrape, send
 
 from harness import depth, wait_until
@@ -11,6 +12,7 @@ from harness import depth, wait_until
 DEPLOY = Path(__file__).parents[2] / "deploy/monitoring"
 
 
+@pytest.mark.one_process
 def test_series_are_labelled_by_resource(server):
     (url, source), (_, target) = queue(server, "source"), queue(server, "target")
     send(server, url, "a", "bb")
@@ -37,6 +39,7 @@ def test_series_are_labelled_by_resource(server):
     assert series["store_disk_bytes"] > 0 and series['commit_duration_seconds_sum{shard="0"}'] > 0
 
 
+@pytest.mark.one_process
 def test_every_metric_of_the_dashboard_and_the_alerts_is_served(server):
     _, source = queue(server, "source")
     add_rule(server, "rule", {"Arn": HANDLER})

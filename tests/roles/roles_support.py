@@ -2,7 +2,6 @@
 
 import functools
 import json
-import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -81,11 +80,8 @@ class Site:
         return self.config + key_tables(keys) if keys else key_tables(keys) + self.config
 
     def set_keys(self, **keys: Any) -> None:
-        readings = self.server.log.count("read the keys")
         (self.server.folder / "config.toml").write_text(self._config_with(keys))
-        assert self.server.process is not None
-        self.server.send_signal(signal.SIGHUP)
-        wait_until(lambda: self.server.log.count("read the keys") > readings, "the keys to be read")
+        self.server.reload()
 
     def client(self, service: str, key: str = ADMIN) -> Any:
         return self.server.client(service, account=key, secret=SECRET)

@@ -15,6 +15,7 @@ PATTERN = '{"source": ["s"]}'
 RULE = resource("Events::Rule", Name="r", EventPattern=PATTERN, Targets=[{"Id": "t", "Arn": arn("Q")}])
 
 
+@pytest.mark.one_process
 def test_the_example_does_what_its_readme_says(start_server):
     template, path = str(EXAMPLE / "template.yaml"), str(Path(sys.executable).parent)
     server = start_server("--config", str(EXAMPLE / "config.toml"), "--apply", template, env={"PATH": path})
