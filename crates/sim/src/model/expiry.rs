@@ -10,6 +10,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub struct Expiry {
     last: Option<Timestamp>,
+    /// Until a shard has stored a time, a start has nothing to measure a jump from.
+    pub has_stored_time: bool,
     pause: Range<Timestamp>,
     /// The server measures a restart's jump from its last commit, so it may pause after a shorter gap than we see.
     may_have_paused: bool,
@@ -21,7 +23,7 @@ impl Expiry {
     pub fn observe(&mut self, now: Timestamp) {
         let gap = self.last.replace(now).map_or(Duration::ZERO, |last| now.since(last));
         self.may_have_paused |= gap > HOUR / 12;
-        if gap > HOUR {
+        if gap > HOUR && self.has_stored_time {
             self.pause = now..now + HOUR;
         } else if now < self.pause.start {
             // The jump was never stored, and the clock has been set back.

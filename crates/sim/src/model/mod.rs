@@ -96,7 +96,9 @@ impl<'a> Model<'a> {
     fn observe(&mut self, position: usize, Entry { elapsed, now, event }: &Entry) -> Verdict {
         self.expiry.observe(*now);
         match *event {
-            Event::Stopped | Event::Committed { .. } | Event::Jumping(_) => {}
+            Event::Stopped | Event::Jumping(_) => {}
+            // The first space is the catalog's.
+            Event::Committed { space, .. } => self.expiry.has_stored_time |= space > 0,
             Event::Fault(_) => self.faults.push(*elapsed),
             Event::Started => {
                 // A deletion that the last process left open has now happened, or never will.
