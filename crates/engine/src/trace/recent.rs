@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shard::{Change, Clue, Effect, Filed, Mark, QueueId, Remark, Seq, Timestamp, TraceId, Trail};
@@ -43,9 +44,18 @@ pub(crate) struct Entry {
 }
 
 fn weight(trail: &Trail) -> usize {
-    let texts = trail.remarks.iter().map(|(_, one)| one.gist.len() + one.detail.len() + 2 * ALLOCATION_BYTES);
+    let texts = trail.remarks.iter().map(|(_, one)| one.gist.len() + one.detail.len());
     let lists = trail.marks.capacity() * size_of::<Mark>() + trail.remarks.capacity() * size_of::<(u32, Remark)>();
-    size_of::<Entry>() + 4 * ALLOCATION_BYTES + lists + texts.sum::<usize>()
+    size_of::<Entry>() + 6 * ALLOCATION_BYTES + lists + texts.sum::<usize>()
+}
+
+/// Moves the texts that were made for one remark into a buffer that the trail's remarks share. Many small blocks that
+/// stay for seconds would leave the allocator only cold memory for every request.
+fn pack(trail: &mut Trail) {
+    let own = trail.remarks.iter_mut().filter(|(_, remark)| !remark.detail.is_empty());
+    let texts: Vec<_> = own.flat_map(|(_, remark)| [&mut remark.gist, &mut remark.detail]).collect();
+    let mut packed = Bytes::from(texts.iter().map(|text| &text[..]).collect::<Vec<_>>().concat());
+    texts.into_iter().for_each(|text| *text = packed.split_to(text.len()));
 }
 
 impl Recent {
@@ -60,11 +70,12 @@ impl Recent {
     }
 
     /// Returns what made way, for the caller to free when nobody waits for it.
-    pub fn add(&self, trail: Trail) -> Vec<Arc<Entry>> {
+    pub fn add(&self, mut trail: Trail) -> Vec<Arc<Entry>> {
         let mut dropped = Vec::new();
         if trail.marks.is_empty() && trail.remarks.is_empty() {
             return dropped;
         }
+        pack(&mut trail);
         let (bytes, mut ring) = (weight(&trail), self.ring.lock());
         let entry = Entry { first_remark: ring.remarks, bytes, trail };
         ring.remarks += entry.trail.remarks.len() as u64;
