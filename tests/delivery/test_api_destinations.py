@@ -121,6 +121,7 @@ def test_a_token_endpoint_that_is_away_ends_authorizing_and_is_asked_again(serve
     add_rule(server, destination(server, endpoint.url(), kind=OAUTH, auth=oauth(endpoint)))
     await_state(server, "DEAUTHORIZED")
     assert "503" in server.events.describe_connection(Name="hook")["StateReason"]
+    assert len(endpoint.requests("/token")) >= 2
     put(server)
     server.restart()
     endpoint.script("/token", tokens(3600))

@@ -133,7 +133,9 @@ async fn authorize(engine: Arc<Engine>, connection: Arc<Connection>) {
             if !engine.connection(&connection.arn).is_some_and(|current| Arc::ptr_eq(&current, &connection)) {
                 return;
             }
-            if let Some(judged) = judge(&connection, verdict, engine.clock.now()) {
+            let judged = judge(&connection, verdict, engine.clock.now());
+            // AWS still shows a new connection as authorizing when its endpoint has failed at once.
+            if let Some(judged) = judged.filter(|it| it.state != ConnectionState::Unreachable || !pause.is_zero()) {
                 edit.put(judged);
                 if edit.commit().await.is_ok() {
                     return;
