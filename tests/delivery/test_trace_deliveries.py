@@ -157,6 +157,7 @@ def test_a_schedules_dead_letter_leads_to_its_attempt(start_server):
     assert not answer["may_lack_successes"]
 
 
+@pytest.mark.one_process
 def test_traffic_drops_successes_and_says_so_but_never_failures(start_server):
     server = start_server(config=SMALL_MEMORY)
     add_rule(server, {"Arn": arn("sqs", "missing")})

@@ -55,6 +55,7 @@ def test_every_metric_of_the_dashboard_and_the_alerts_is_served(server):
         assert named - {series.split("{")[0] for series in scrape(server)} == set()
 
 
+@pytest.mark.one_process
 def test_json_logs_have_one_object_a_line(start_server):
     server = start_server("--log-format", "json")
     put(server, 1, bus="missing")
