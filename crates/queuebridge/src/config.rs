@@ -1,18 +1,19 @@
 //! The config file.
 
-use engine::keyring::{EncryptionConfig, Material, SECRETS_KEY_VARIABLE};
 use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use engine::Limits;
+use engine::access::Key;
 use engine::functions::FunctionConfig;
+use engine::keyring::{EncryptionConfig, Material, SECRETS_KEY_VARIABLE};
 use outbound::remote::RemoteConfig;
 use serde::Deserialize;
 
 use crate::auth::HostPattern;
-use crate::auth::keys::{KeyConfig, Rotation};
+use crate::auth::keys::{self, KeyConfig, Rotation};
 use crate::server::tls::TlsConfig;
 
 /// Ours.
@@ -39,7 +40,10 @@ pub struct Config {
     pub tls: TlsConfig,
     pub functions: BTreeMap<String, FunctionConfig>,
     pub remotes: Vec<RemoteConfig>,
-    encryption: EncryptionConfig,
+    pub encryption: EncryptionConfig,
+    /// From the environment, never from the file.
+    #[serde(skip)]
+    pub administrator: Option<Key>,
 }
 
 fn host_and_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -68,13 +72,13 @@ fn from_toml(text: &str) -> Result<Config, (String, toml::de::Error)> {
 }
 
 impl Config {
-    /// The file's settings, with the key for connection secrets from the environment if it is there.
-    pub fn encryption(&self) -> EncryptionConfig {
-        let mut encryption = self.encryption.clone();
+    /// Adds the administrator's key and the key for connection secrets, if their variables are set.
+    pub fn with_environment(mut self) -> anyhow::Result<Self> {
+        self.administrator = keys::administrator()?;
         if std::env::var_os(SECRETS_KEY_VARIABLE).is_some() {
-            encryption.secrets_key = Some(Material::Variable { env: SECRETS_KEY_VARIABLE.into() });
+            self.encryption.secrets_key = Some(Material::Variable { env: SECRETS_KEY_VARIABLE.into() });
         }
-        encryption
+        Ok(self)
     }
 
     pub fn text(path: &Path) -> std::io::Result<String> {

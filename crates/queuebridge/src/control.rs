@@ -149,15 +149,23 @@ pub struct ClockTime {
 }
 
 async fn advance_clock(State(server): State<Arc<Server>>, Json(request): Json<AdvanceClock>) -> Answer<ClockTime> {
-    if !server.test_clock {
-        return Err((StatusCode::FORBIDDEN, "the clock is the real one: start the server with --test-clock".into()));
-    }
-    let (engine, span) = (&server.engine, Duration::from_millis(request.milliseconds));
-    let lead = (engine.clock.now() + span).since(engine::Clock::wall());
-    if lead > ADVANCE_MAX {
-        return Err((StatusCode::BAD_REQUEST, "the clock can run at most 100 years ahead".into()));
-    }
-    engine.advance_clock(span).await;
-    let now = jiff::Timestamp::from_millisecond(engine.clock.now().0).unwrap_or(jiff::Timestamp::MAX);
+    server.advance_clock(Duration::from_millis(request.milliseconds)).await?;
+    let now = jiff::Timestamp::from_millisecond(server.engine.clock.now().0).unwrap_or(jiff::Timestamp::MAX);
     Ok(Json(ClockTime { now: now.to_string() }))
+}
+
+impl Server {
+    pub async fn advance_clock(&self, span: Duration) -> Result<(), (StatusCode, String)> {
+        if !self.test_clock {
+            return Err((
+                StatusCode::FORBIDDEN,
+                "the clock is the real one: start the server with --test-clock".into(),
+            ));
+        }
+        if self.engine.clock.now().since(engine::Clock::wall()).saturating_add(span) > ADVANCE_MAX {
+            return Err((StatusCode::BAD_REQUEST, "the clock can run at most 100 years ahead".into()));
+        }
+        self.engine.advance_clock(span).await;
+        Ok(())
+    }
 }

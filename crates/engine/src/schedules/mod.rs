@@ -44,6 +44,12 @@ pub(crate) struct Schedules {
     writes: writes::Backlog,
     /// Creates and updates of schedules that have since deleted themselves.
     completed: RecentRequests,
+    deletions: RecentRequests,
+}
+
+/// The requests that have deleted a schedule or a group.
+pub fn deletions(engine: &Engine) -> &RecentRequests {
+    &engine.schedules.deletions
 }
 
 /// Whose timer a task belongs to, by name in the catalog. The task's id is the timer's.

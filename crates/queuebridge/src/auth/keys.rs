@@ -38,20 +38,20 @@ fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error
     String::deserialize(deserializer).map_err(|_| D::Error::custom("a secret must be in quotes"))
 }
 
-/// The administrator's key and those of the file.
-pub fn table(configured: Option<Vec<KeyConfig>>) -> anyhow::Result<Keys> {
-    let configured = configured.into_iter().flatten().map(|KeyConfig { id, secret, account, policy }| Key {
+/// Takes the administrator's key and those of the file out of `config`.
+pub fn table(config: &mut Config) -> anyhow::Result<Keys> {
+    let configured = config.keys.take().into_iter().flatten().map(|KeyConfig { id, secret, account, policy }| Key {
         id,
         secret,
         account: account.unwrap_or_else(|| DEFAULT_ACCOUNT.into()),
         policy,
         is_administrator: false,
     });
-    Keys::new(administrator()?.into_iter().chain(configured)).map_err(anyhow::Error::msg)
+    Keys::new(config.administrator.take().into_iter().chain(configured)).map_err(anyhow::Error::msg)
 }
 
 /// An empty variable is an error, since it usually stands for a secret that failed to arrive.
-fn administrator() -> anyhow::Result<Option<Key>> {
+pub fn administrator() -> anyhow::Result<Option<Key>> {
     match [ID_VARIABLE, SECRET_VARIABLE].map(env::var) {
         [Err(VarError::NotPresent), Err(VarError::NotPresent)] => Ok(None),
         [Ok(id), Ok(secret)] if !id.is_empty() && !secret.is_empty() => {
@@ -99,14 +99,14 @@ impl Rotation {
     async fn apply(&mut self, engine: &Arc<Engine>) -> anyhow::Result<()> {
         let path = self.path.display();
         let text = self.handled.as_ref().map_err(|error| anyhow!("cannot read {path}: {error}"))?;
-        let config = Config::parse(&self.path, text)?;
+        let mut config = Config::parse(&self.path, text)?.with_environment()?;
         ensure!(config.keys.is_some() || !self.lists_keys, "{path} has no keys; to remove them all, write `keys = []`");
-        let (encryption, lists_keys, keys) = (config.encryption(), lists_keys(&config), table(config.keys)?);
+        let (lists_keys, keys) = (lists_keys(&config), table(&mut config)?);
         ensure!(!keys.is_empty() || !engine.access.has_keys(), "with no key left, the server would be open to anyone");
         engine.access.replace_keys(keys);
         self.lists_keys = lists_keys;
         // A fault in these must not keep a revoked access key alive.
-        if let Err(reason) = engine.reload_keys(encryption).await {
+        if let Err(reason) = engine.reload_keys(config.encryption).await {
             tracing::error!("the encryption keys stay as they were: {reason}");
         }
         tracing::info!("read the keys of {path} again; its other settings take effect at the next start");

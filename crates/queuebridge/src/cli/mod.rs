@@ -23,12 +23,12 @@ mod undelivered;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 
 /// Durable Amazon SQS, EventBridge and EventBridge Pipes in one binary.
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "queuebridge", version)]
-pub enum Command {
+enum Command {
     /// Run the server
     Serve(serve::Serve),
     /// Run a server in memory with a live example, for a look at the console
@@ -70,8 +70,20 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Does what the process's arguments say.
+pub fn run() -> ExitCode {
+    let command = Command::parse();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // What matters has been waited for; a name lookup or a stalled disk must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(report, |()| ExitCode::SUCCESS)
+}
+
 impl Command {
-    pub async fn run(self) -> anyhow::Result<()> {
+    async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(serve) => serve.run().await,
             Self::Check(check) => check.run(),
@@ -102,7 +114,7 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
-pub fn report(error: anyhow::Error) -> ExitCode {
+fn report(error: anyhow::Error) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

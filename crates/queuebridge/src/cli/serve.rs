@@ -2,14 +2,12 @@
 
 use std::fmt;
 use std::io::IsTerminal;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use engine::functions::FunctionConfig;
-use engine::{Engine, NodeSettings, Policies, Settings};
-use outbound::client::AddressPolicy;
+use engine::{Engine, Policies, Settings};
 use store::Location;
 use tracing::Level;
 use tracing::field::Field;
@@ -19,10 +17,9 @@ use tracing_subscriber::prelude::*;
 
 use super::json_log::JsonLines;
 use super::stacks::AtStart;
-use crate::auth::keys::{self, ID_VARIABLE, SECRET_VARIABLE};
-use crate::auth::{Gate, HostPattern};
+use crate::auth::HostPattern;
 use crate::config::Config;
-use crate::server::{self, Listener, MetricsToken, Server};
+use crate::server::{self, MetricsToken, Options, Server};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -113,15 +110,11 @@ impl Serve {
 
     pub async fn run_with(self, on_start: impl FnOnce(&Engine)) -> anyhow::Result<()> {
         let (config, rotation) = self.config.as_deref().map(Config::read).transpose()?.unzip();
-        let mut config = config.unwrap_or_default();
-        let (keys, encryption) = (keys::table(config.keys.take())?, config.encryption());
-        let is_loopback = self.listen.ip().is_loopback();
-        ensure!(
-            is_loopback || !keys.is_empty(),
-            "without keys anyone who reaches {} could read every message: set {ID_VARIABLE} and {SECRET_VARIABLE}, or \
-             listen on a loopback address",
-            self.listen
-        );
+        let mut config = config.unwrap_or_default().with_environment()?;
+        config.allowed_hosts.extend(self.allowed_hosts);
+        for (name, url) in self.functions {
+            config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
+        }
         ensure!(
             matches!(self.store, Location::Postgres(_)) || (self.advertise.is_none() && !self.no_shards),
             "--advertise and --no-shards are for a cluster, which needs --store postgres://..."
@@ -132,59 +125,31 @@ impl Serve {
         let templates = self.templates.read()?;
         start_logging(self.log_level, self.log_format);
         server::raise_open_file_limit();
-        let (listener, callback) = listen(self.listen, &config)?;
-        if !is_loopback && !listener.url.starts_with("https:") {
-            tracing::warn!("TLS is off: others on the network can read requests, and repeat them for 15 minutes");
-        }
-        let mut allowed_hosts = [self.allowed_hosts, config.allowed_hosts].concat();
-        allowed_hosts.extend(config.queue_url_domain.iter().flat_map(|domain| HostPattern::domain(domain)));
         let interrupted = server::interruption()?;
-        for (name, url) in self.functions {
-            config.functions.insert(name, FunctionConfig { url: Some(url), ..FunctionConfig::default() });
-        }
-        let settings = Settings {
-            keys,
-            encryption,
+        let options = Options {
+            listen: self.listen,
             store: self.store,
-            shards: config.shards,
-            node: NodeSettings { address: self.advertise.or(listener.own_address()), takes_shards: !self.no_shards },
-            endpoint_url: listener.url.clone(),
-            callback_url: callback.as_ref().unwrap_or(&listener).url.clone(),
-            queue_url_domain: config.queue_url_domain,
+            config,
+            advertise: self.advertise,
+            takes_shards: !self.no_shards,
             policies: match self.policies {
                 PolicyMode::Enforce => Policies::Enforce,
                 PolicyMode::Warn => Policies::Warn,
             },
-            addresses: if config.allow_link_local { AddressPolicy::AllowLinkLocal } else { AddressPolicy::Guarded },
-            private_roots: config.tls.private_roots()?,
-            limits: config.limits,
-            functions: config.functions,
-            allow_function_uploads: config.allow_function_uploads,
-            remotes: config.remotes,
+            test_clock: self.test_clock,
+            metrics_token,
+            is_ready: templates.is_empty(),
         };
-        let engine = Engine::start(settings).await?;
-        rotation.map_or(Ok(()), |rotation| rotation.start(&engine))?;
+        let (server, listeners) = Server::launch(options).await?;
+        rotation.map_or(Ok(()), |rotation| rotation.start(&server.engine))?;
         let announce = |engine: &Engine| match self.log_format {
             LogFormat::Text => on_start(engine),
             LogFormat::Json => tracing::info!(url = %engine.settings.endpoint_url, "listening"),
         };
-        let listeners = std::iter::once(listener).chain(callback).collect();
-        let (gate, is_ready) = (Gate { allowed_hosts }, templates.is_empty().into());
-        let server = Arc::new(Server { engine, gate, test_clock: self.test_clock, metrics_token, is_ready });
         let start = self.templates.apply(&server, templates, announce);
         let (applied, served) = tokio::join!(start, server.clone().run(listeners, interrupted));
         served.and(applied)
     }
-}
-
-/// With TLS, the processes of functions get a plain port on loopback: the certificate may not name this machine, and
-/// each language has its own way to trust one.
-fn listen(address: SocketAddr, config: &Config) -> anyhow::Result<(Listener, Option<Listener>)> {
-    let bind = |address, tls| Listener::bind(address, tls).with_context(|| format!("cannot listen on {address}"));
-    let tls = config.tls.acceptor()?;
-    let runs_code = config.allow_function_uploads || config.functions.values().any(|function| function.url.is_none());
-    let needs_callback = tls.is_some() && runs_code;
-    Ok((bind(address, tls)?, needs_callback.then(|| bind((Ipv4Addr::LOCALHOST, 0).into(), None)).transpose()?))
 }
 
 fn start_logging(level: Level, format: LogFormat) {

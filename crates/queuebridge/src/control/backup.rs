@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use bytes::Bytes;
 use http::StatusCode;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use crate::server::Server;
 
@@ -19,11 +19,11 @@ const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD: usize = 4;
 
 /// Each takes a thread, and keeps the store from freeing space (ours).
-static RUNNING: Semaphore = Semaphore::const_new(2);
+pub const BACKUPS_MAX: usize = 2;
 
 pub async fn stream(State(server): State<Arc<Server>>) -> Result<Response, (StatusCode, String)> {
     let busy = |_| (StatusCode::TOO_MANY_REQUESTS, "two backups are running already; wait for one to end".into());
-    let permit = RUNNING.try_acquire().map_err(busy)?;
+    let permit = server.backups.clone().try_acquire_owned().map_err(busy)?;
     let begun = tokio::task::spawn_blocking(move || server.engine.begin_backup()).await.expect("it does not panic");
     let mut backup = begun.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     let headers = AppendHeaders(backup.own_key.take().map(|key| (KEY_HEADER, key)));

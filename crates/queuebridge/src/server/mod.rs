@@ -3,6 +3,7 @@
 mod body;
 mod budget;
 mod connection;
+mod launch;
 mod listener;
 mod metrics;
 mod patience;
@@ -18,10 +19,11 @@ use std::time::Duration;
 use engine::Engine;
 use engine::access::Context;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 pub use self::budget::check_limits;
+pub use self::launch::Options;
 use self::listener::Front;
 pub use self::listener::{Listener, raise_open_file_limit};
 pub use self::metrics::MetricsToken;
@@ -38,6 +40,8 @@ pub struct Server {
     pub metrics_token: Option<MetricsToken>,
     /// Set once the templates of `--apply` are applied.
     pub is_ready: AtomicBool,
+    /// A permit for each backup that may start.
+    pub backups: Arc<Semaphore>,
 }
 
 /// How a request came. The server's own routes find it among the request's extensions.

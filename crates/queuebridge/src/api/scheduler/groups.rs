@@ -78,7 +78,7 @@ pub async fn delete(
         edit.commit().await?;
         Ok(group.deleted(engine).await?)
     };
-    retries::deletion(&arn, request.client_token.as_deref(), outcome.await)?;
+    retries::deletion(engine, &arn, request.client_token.as_deref(), outcome.await)?;
     Ok(DeleteScheduleGroupOutput {})
 }
 

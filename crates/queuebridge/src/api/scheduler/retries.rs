@@ -1,14 +1,11 @@
 //! Knows a repeated request by its `ClientToken`.
 
-use std::sync::LazyLock;
-
-use engine::schedules::RecentRequests;
+use engine::Engine;
+use engine::schedules::deletions;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use wire::Error;
 use wire::scheduler::error::RESOURCE_NOT_FOUND;
-
-static DELETIONS: LazyLock<RecentRequests> = LazyLock::new(RecentRequests::default);
 
 /// Equal for equal requests, also after a restart. A request without a token has none.
 pub fn fingerprint(client_token: Option<&str>, request: &impl Serialize) -> Option<u64> {
@@ -17,14 +14,19 @@ pub fn fingerprint(client_token: Option<&str>, request: &impl Serialize) -> Opti
 }
 
 /// Turns the outcome of deleting `arn` into a success if this same request has deleted it before.
-pub fn deletion(arn: &str, client_token: Option<&str>, outcome: Result<(), Error>) -> Result<(), Error> {
+pub fn deletion(
+    engine: &Engine,
+    arn: &str,
+    client_token: Option<&str>,
+    outcome: Result<(), Error>,
+) -> Result<(), Error> {
     let Some(fingerprint) = fingerprint(client_token, &arn) else { return outcome };
     match outcome {
         Ok(()) => {
-            DELETIONS.add(arn, fingerprint);
+            deletions(engine).add(arn, fingerprint);
             Ok(())
         }
-        Err(error) if error.kind() == RESOURCE_NOT_FOUND && DELETIONS.contains(arn, fingerprint) => Ok(()),
+        Err(error) if error.kind() == RESOURCE_NOT_FOUND && deletions(engine).contains(arn, fingerprint) => Ok(()),
         Err(error) => Err(error),
     }
 }

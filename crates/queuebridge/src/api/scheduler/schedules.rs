@@ -71,7 +71,7 @@ pub async fn update(caller: &Caller<'_>, request: UpdateScheduleInput) -> Result
 pub async fn delete(caller: &Caller<'_>, request: DeleteScheduleInput) -> Result<DeleteScheduleOutput, Error> {
     let arn = arn(caller, request.group_name.as_deref(), &request.name);
     let outcome = schedules::write(caller.engine, &arn, Write::Delete).await;
-    retries::deletion(&arn, request.client_token.as_deref(), outcome)?;
+    retries::deletion(caller.engine, &arn, request.client_token.as_deref(), outcome)?;
     Ok(DeleteScheduleOutput {})
 }
 
