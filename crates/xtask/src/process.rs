@@ -10,7 +10,8 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail, ensure};
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const START_POLL: Duration = Duration::from_millis(20);
+/// Short, because the benchmark times starts.
+const START_POLL: Duration = Duration::from_millis(1);
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask is in crates/xtask")

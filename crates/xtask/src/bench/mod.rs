@@ -1,32 +1,34 @@
-//! The `bench` task: runs the yardstick against fresh servers, ours and a peer's in turn.
+//! The `bench` task: measures fresh servers, ours and a peer's in turn, and prints medians.
 
+mod client;
+mod series;
 mod table;
+mod targets;
 
-use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use indexmap::IndexMap;
 
-use self::table::Series;
-use crate::process::{self, Daemon, cargo, free_port, target};
+use self::series::{Series, Server};
+use crate::process::{self, cargo, target};
 
-pub const USAGE: &str =
-    "cargo xtask bench [--peer PATH_TO_RUSTACK] [--runs N] [--seconds S] [--store WHERE] [SCENARIO...]";
+pub const USAGE: &str = "cargo xtask bench [--peer PATH_TO_RUSTACK] [--runs N] [--seconds S] [--store WHERE]
+           [--binary PATH] [--yardstick PATH] [--row NAME,... | SCENARIO...]";
 
-const SCENARIOS_DEFAULT: [&str; 5] = ["send", "cycle", "fifo", "rules", "pipe"];
 const RUNS_DEFAULT: usize = 3;
-/// The yardstick takes the last of a repeated option, so the user's come after these.
-const YARDSTICK_DEFAULTS: [&str; 4] = ["--seconds", "5", "--rules", "300"];
 
 #[derive(Default)]
 struct Options {
     peer: Option<PathBuf>,
+    binary: Option<PathBuf>,
+    yardstick: Option<PathBuf>,
     runs: usize,
     store: Option<String>,
+    rows: Vec<String>,
     scenarios: Vec<String>,
-    yardstick: Vec<String>,
+    /// The yardstick's options.
+    passed_on: IndexMap<String, String>,
 }
 
 impl Options {
@@ -45,79 +47,60 @@ impl Options {
             };
             match name {
                 "--peer" => options.peer = Some(value.into()),
+                "--binary" => options.binary = Some(value.into()),
+                "--yardstick" => options.yardstick = Some(value.into()),
                 "--runs" => {
                     options.runs =
                         value.parse().ok().filter(|runs| *runs > 0).context("--runs takes a number above zero")?
                 }
                 "--store" => options.store = Some(value),
-                _ => options.yardstick.extend([name.to_owned(), value]),
+                "--row" => options.rows.extend(value.split(',').map(String::from)),
+                _ => drop(options.passed_on.insert(name.into(), value)),
             }
         }
-        if options.scenarios.is_empty() {
-            options.scenarios = SCENARIOS_DEFAULT.map(String::from).into();
-        }
+        ensure!(options.rows.is_empty() || options.scenarios.is_empty(), "give rows or scenarios, not both\n{USAGE}");
         Ok(options)
+    }
+
+    fn binary(&self) -> Result<PathBuf> {
+        self.binary.clone().map_or_else(|| Ok(target()?.join("release/queuebridge")), Ok)
+    }
+
+    fn yardstick(&self) -> Result<PathBuf> {
+        self.yardstick.clone().map_or_else(|| Ok(target()?.join("release/yardstick")), Ok)
     }
 }
 
 pub fn run(arguments: Vec<String>) -> Result<()> {
     let options = Options::parse(arguments)?;
-    process::run(&mut cargo(&["build", "--release", "--package", "queuebridge", "--package", "queuebridge-bench"])?)?;
-    let mut all: Vec<_> = options.scenarios.iter().map(|scenario| Series::new(scenario)).collect();
-    // Runs are the outer loop, so that a machine whose speed drifts affects every figure alike.
-    for run in 1..=options.runs {
-        for series in &mut all {
-            let scenario = &series.scenario;
-            let report = measure_ours(&options, scenario)?;
-            eprintln!("{scenario}, run {run}, queuebridge: {report}");
-            series.ours.push(report);
-            if let Some(peer) = options.peer.as_ref().filter(|_| !scenario.starts_with("pipe")) {
-                let report = measure_peer(&options, scenario, Command::new(peer))?;
-                eprintln!("{scenario}, run {run}, peer: {report}");
-                series.peer.push(report);
-            }
+    let rows = targets::choose(&options.rows)?;
+    for (given, package) in [(&options.binary, "queuebridge"), (&options.yardstick, "queuebridge-bench")] {
+        if given.is_none() {
+            process::run(&mut cargo(&["build", "--release", "--package", package])?)?;
         }
     }
-    println!("{}", table::render(&all));
-    let failed: usize = all.iter().map(|series| table::failures(&series.ours)).sum();
-    ensure!(failed == 0, "{failed} queuebridge runs lost, damaged or reordered messages");
+    let all;
+    if options.scenarios.is_empty() {
+        all = series::measure(&options, rows.iter().flat_map(targets::Row::series))?;
+        println!("{}", targets::render(&rows, &all));
+        options.passed_on.iter().for_each(|(name, value)| println!("Every workload was changed by {name} {value}."));
+    } else {
+        all = series::measure(&options, options.scenarios.iter().flat_map(|scenario| beside_the_peer(scenario)))?;
+        println!("{}", table::render(&all));
+    }
+    let mut is_sound = true;
+    for (series, reports) in all.iter().filter(|(_, reports)| table::failures(reports) > 0) {
+        println!("{series} failed its checks in {} of {} runs.", table::failures(reports), reports.len());
+        is_sound &= matches!(series, Series::Load(Server::Peer, _));
+    }
+    ensure!(is_sound, "queuebridge lost, damaged or reordered messages");
     Ok(())
 }
 
-fn measure_ours(options: &Options, scenario: &str) -> Result<Value> {
-    let folder;
-    let store = match options.store.as_deref() {
-        Some(store) if store == "memory" || store.contains("://") => store.as_ref(),
-        parent => {
-            // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
-            let parent = parent.map_or_else(target, |parent| Ok(parent.into()))?;
-            std::fs::create_dir_all(&parent)?;
-            folder = tempfile::Builder::new().prefix("bench-").tempdir_in(parent)?;
-            folder.path().as_os_str()
-        }
-    };
-    let address = format!("127.0.0.1:{}", free_port()?);
-    let mut server = Command::new(target()?.join("release/queuebridge"));
-    server.args(["serve", "--listen", &address, "--store"]).arg(store);
-    measure(options, scenario, &mut server, &address)
-}
-
-fn measure_peer(options: &Options, scenario: &str, mut server: Command) -> Result<Value> {
-    let address = format!("127.0.0.1:{}", free_port()?);
-    server.envs([("GATEWAY_LISTEN", &*address), ("SERVICES", "sqs,events"), ("LOG_LEVEL", "warn")]);
-    measure(options, scenario, &mut server, &address)
-}
-
-/// Returns the yardstick's report, whether or not the run passed its checks.
-fn measure(options: &Options, scenario: &str, server: &mut Command, address: &str) -> Result<Value> {
-    let log = tempfile::NamedTempFile::new()?;
-    let server = Daemon::start(server, log.path(), || TcpStream::connect(address).is_ok())?;
-    let mut yardstick = Command::new(target()?.join("release/yardstick"));
-    yardstick.args(["--endpoint", &format!("http://{address}"), "--server-pid", &server.id().to_string(), scenario]);
-    let output = yardstick.args(YARDSTICK_DEFAULTS).args(&options.yardstick).stderr(Stdio::inherit()).output()?;
-    serde_json::from_slice(&output.stdout).with_context(|| {
-        format!("{scenario} gave no result. The server's log:\n{}", std::fs::read_to_string(&log).unwrap_or_default())
-    })
+/// The peer has no pipes.
+fn beside_the_peer(scenario: &str) -> impl Iterator<Item = Series<'_>> {
+    let peer = (!scenario.starts_with("pipe")).then_some(Series::Load(Server::Peer, scenario));
+    [Series::Load(Server::Ours, scenario)].into_iter().chain(peer)
 }
 
 #[cfg(test)]
@@ -130,6 +113,6 @@ mod tests {
         let options = Options::parse(arguments.split(' ').map(String::from).collect()).unwrap();
         assert_eq!((options.runs, options.store.as_deref()), (5, Some("memory")));
         assert_eq!(options.scenarios, ["cycle", "fifo"]);
-        assert_eq!(options.yardstick, ["--bytes", "64", "--seconds", "2"]);
+        assert_eq!(format!("{:?}", options.passed_on), r#"{"--bytes": "64", "--seconds": "2"}"#);
     }
 }
