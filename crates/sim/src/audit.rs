@@ -7,7 +7,7 @@ use engine::delivery::undelivered::{self, Filter};
 use engine::delivery::waiting_for;
 use engine::queues::Queue;
 use engine::queues::moves::Status;
-use shard::{Lane, Receive, ShardId};
+use shard::{Lane, Receive, ShardId, Timestamp};
 use tokio::time::{Instant, sleep};
 
 use crate::clients::{User, letter};
@@ -114,7 +114,8 @@ impl User {
         }
         for event in events {
             let stop = event.source_name().and_then(Stop::named).expect("a station gave it up");
-            let (item, sent_at) = (marked_in(&event.event), self.engine.clock.now());
+            let failed_at: jiff::Timestamp = event.failed_at.parse()?;
+            let (item, sent_at) = (marked_in(&event.event), Timestamp(failed_at.as_millisecond()));
             let letter = Letter { item, stay: None, receives: 0, sent_at, is_redriven: false };
             self.world.record(Event::Found { place: Place::Undelivered(stop), letters: vec![letter] });
         }

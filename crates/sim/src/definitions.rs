@@ -14,6 +14,7 @@ use shard::{QueueAddress, QueueId};
 
 use crate::functions::ENRICHMENT;
 use crate::plan::{self, Kind, Place, Plan, Sink, Stop};
+use crate::rivals;
 
 pub const REGION: &str = "us-east-1";
 /// The source of the events that clients put.
@@ -22,7 +23,7 @@ pub const CLIENT_SOURCE: &str = "client";
 const TEMPLATE: &str = r#"{"mark": "<$.body.mark>", "colour": "<$.body.colour>", "group": "<$.body.group>"}"#;
 
 impl Plan {
-    fn arn(&self, service: &str, resource: &str) -> String {
+    pub(crate) fn arn(&self, service: &str, resource: &str) -> String {
         format!("arn:aws:{service}:{REGION}:{}:{resource}", self.account)
     }
 
@@ -77,6 +78,9 @@ fn parsed<T: DeserializeOwned>(value: Value) -> T {
 pub async fn create_all(engine: &Arc<Engine>, plan: &Plan) -> Result<(), Unavailable> {
     let mut edit = engine.edit().await?;
     add_missing_queues(engine, plan, &mut edit);
+    if plan.prize.is_some() {
+        add_queue(engine, plan, &mut edit, rivals::NAME.into(), Attributes::new(false, &engine.settings.limits));
+    }
     edit.put(Function { arn: plan.function_arn(ENRICHMENT).into(), ..Function::default() });
     for stop in plan.stops() {
         if plan.sink(stop).is_some() {
@@ -113,7 +117,7 @@ pub fn revised(pipe: &Pipe, desired_state: DesiredState) -> Pipe {
 
 fn add_missing_queues(engine: &Engine, plan: &Plan, edit: &mut Edit) {
     for place in plan.queues().filter(|place| engine.catalog.get::<Queue>(&plan.queue_arn(*place)).is_none()) {
-        let (arn, stop, now) = (plan.queue_arn(place), place.stop(), engine.clock.now());
+        let stop = place.stop();
         let mut attributes = Attributes::new(plan.lines[stop.line].is_fifo, &engine.settings.limits);
         if let Some(queue) = plan.queue(stop).filter(|_| place == Place::Queue(stop)) {
             attributes.visibility_timeout_seconds = queue.visibility_seconds;
@@ -122,20 +126,25 @@ fn add_missing_queues(engine: &Engine, plan: &Plan, edit: &mut Edit) {
             let policy = |dead_letter_arn| RedrivePolicy { dead_letter_arn, max_receive_count: queue.max_receives };
             attributes.redrive_policy = plan.dead_letter_arn(stop).map(policy);
         }
-        let address = QueueAddress { shard: engine.shard_for(&arn), id: QueueId(edit.next_id()) };
-        edit.put(Queue {
-            arn: arn.into(),
-            account: plan.account.clone(),
-            region: REGION.into(),
-            name: plan.queue_name(place),
-            address,
-            created_at: now,
-            modified_at: now,
-            attributes,
-            tags: Default::default(),
-            meter: Default::default(),
-        });
+        add_queue(engine, plan, edit, plan.queue_name(place), attributes);
     }
+}
+
+fn add_queue(engine: &Engine, plan: &Plan, edit: &mut Edit, name: String, attributes: Attributes) {
+    let (arn, now) = (plan.arn("sqs", &name), engine.clock.now());
+    let address = QueueAddress { shard: engine.shard_for(&arn), id: QueueId(edit.next_id()) };
+    edit.put(Queue {
+        arn: arn.into(),
+        account: plan.account.clone(),
+        region: REGION.into(),
+        name,
+        address,
+        created_at: now,
+        modified_at: now,
+        attributes,
+        tags: Default::default(),
+        meter: Default::default(),
+    });
 }
 
 fn function(plan: &Plan, stop: Stop) -> Function {

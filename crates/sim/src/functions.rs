@@ -35,8 +35,8 @@ pub async fn invoke(world: Arc<World>, name: String, event: Bytes) -> Result<Res
     };
     if is_faulty && !(stop.is_some_and(may_report) && one_in(2)) {
         let outcome = fail().await;
-        if let (Some(Stop { line, .. }), Ok(_)) = (stop, &outcome) {
-            records.iter().for_each(|record| _ = world.record(Event::Raised { line, item: item_of(record) }));
+        if let Some((_, call)) = call {
+            world.record(Event::Failed { call, is_function_error: outcome.is_ok() });
         }
         return outcome;
     }

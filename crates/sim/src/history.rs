@@ -91,10 +91,17 @@ pub enum Event {
         line: usize,
         items: Vec<Item>,
     },
-    /// The function ran on this item, and its code failed.
-    Raised {
-        line: usize,
-        item: Item,
+    /// The call at that position failed as a whole: the function's code did, or it was not reached.
+    Failed {
+        call: usize,
+        is_function_error: bool,
+    },
+    /// A rival got the prize.
+    Claimed,
+    /// The claim at position `claimed` was settled with effect, as its rival began to ask at position `asked`.
+    Settled {
+        claimed: usize,
+        asked: usize,
     },
     DeletingQueue(Place),
     /// No item from `spared` on can have been in it.

@@ -14,6 +14,7 @@ mod life;
 mod model;
 mod operator;
 mod plan;
+mod rivals;
 mod world;
 
 use std::cell::{Cell, RefCell};

@@ -23,7 +23,10 @@ type Outcome = Result<(), String>;
 
 pub fn live_all(world: &Arc<World>) -> Outcome {
     let plan = &world.plan;
-    live(world, async |user| definitions::create_all(&user.engine, plan).await.map_err(|error| error.to_string()))?;
+    live(world, async |user| {
+        definitions::create_all(&user.engine, plan).await.map_err(|error| error.to_string())?;
+        if plan.prize.is_some() { user.put_up_prizes().await.map_err(|error| error.to_string()) } else { Ok(()) }
+    })?;
     for _ in 0..plan.restarts {
         world.set_weather(Weather::Deadly);
         live(world, work_until_the_end)?;
@@ -75,6 +78,7 @@ fn live(world: &Arc<World>, work: impl AsyncFnOnce(&User) -> Outcome) -> Outcome
 fn start_users(user: &User) -> JoinSet<()> {
     let mut users = JoinSet::new();
     user.start_clients(&mut users);
+    user.start_rivals(&mut users);
     users.spawn(user.clone().operate());
     users
 }

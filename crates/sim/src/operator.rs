@@ -29,6 +29,7 @@ impl User {
             let stop = stops[fastrand::usize(..stops.len())];
             match (fastrand::u8(..10), fastrand::choice(&queues)) {
                 (0..2, Some(place)) if plan.deletes_queues => self.delete_queue(*place).await,
+                (0..6, _) if !plan.redrives => {}
                 (0..5, _) => _ = self.redrive(stop).await,
                 (5, _) => _ = undelivered::redrive(&self.engine, &Filter::default(), None).await,
                 (6..8, _) => _ = self.revise_pipe(stop).await,

@@ -35,10 +35,20 @@ pub struct Plan {
     /// The times that the process ends while clients are at work.
     pub restarts: u8,
     pub deletes_queues: bool,
+    /// Without redrives, an item has one round of retries, which can be counted.
+    pub redrives: bool,
+    pub prize: Option<Prize>,
     pub store_faults: Rate,
     pub stalls: Rate,
     pub clock_jumps: Rate,
     pub function_faults: Rate,
+}
+
+/// What the [rivals](crate::rivals) contend for.
+#[derive(Clone, Copy, Debug)]
+pub enum Prize {
+    Message,
+    Task,
 }
 
 /// A chain that items pass through. All lines that start at a rule get the same events.
@@ -150,6 +160,8 @@ impl Plan {
             lines: (0..fastrand::usize(1..=3)).map(|_| Line::random()).collect(),
             restarts: pick([0, 1, 2, 4]),
             deletes_queues: one_in(4),
+            redrives: !one_in(3),
+            prize: one_in(3).then(|| pick([Prize::Message, Prize::Task])),
             store_faults: Rate(pick([0, 5, 20, 60])),
             stalls: Rate(pick([0, 5, 30])),
             clock_jumps: Rate(pick([0, 0, 1, 4])),
@@ -210,6 +222,10 @@ impl Line {
 
     pub fn starts_at_rule(&self) -> bool {
         self.stations[0].queue().is_none()
+    }
+
+    pub fn is_enriched(&self) -> bool {
+        self.stations.iter().filter_map(Station::queue).any(|queue| queue.is_enriched)
     }
 }
 

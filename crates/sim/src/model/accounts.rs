@@ -11,7 +11,7 @@ use crate::plan::{Place, RETENTION_DEFAULT};
 /// AWS's interval.
 const DEDUPLICATION_WINDOW: Duration = Duration::from_secs(300);
 /// A call may be repeated if a fault came this close to it, in milliseconds. It is well beyond a few stalled commits.
-const FAULT_REACH: i64 = 15_000;
+pub const FAULT_REACH: i64 = 15_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
@@ -39,6 +39,7 @@ impl Model<'_> {
                 if sending.line.map_or(planned.starts_at_rule(), |own| own == line) {
                     let course = self.courses.get(&(line, item)).unwrap_or(&unseen);
                     self.check_once(line, item, course)?;
+                    self.check_retries(line, item, course)?;
                     let fate = self.fate(line, item, course);
                     *accounts
                         .entry(fate.ok_or_else(|| format!("item {item} was lost on line {line}"))?)
@@ -78,8 +79,7 @@ impl Model<'_> {
             next_fault.is_none_or(|at| *at > ended + FAULT_REACH)
         };
         let (handled, Course { deleted, found, .. }) = (course.handled.iter().filter(is_undisturbed).count(), course);
-        let mut queues = self.plan.lines[line].stations.iter().filter_map(|station| station.queue());
-        require(handled + deleted.len() + found.len() <= 1 || queues.any(|queue| queue.is_enriched), || {
+        require(handled + deleted.len() + found.len() <= 1 || self.plan.lines[line].is_enriched(), || {
             format!("item {item} was repeated on line {line}: handled {handled}, deleted {deleted:?}, found {found:?}")
         })
     }

@@ -43,3 +43,13 @@ impl Expiry {
         end <= at && !self.may_have_paused
     }
 }
+
+#[test]
+fn a_jump_pauses_retention_only_once_a_time_has_been_stored() {
+    for has_stored_time in [false, true] {
+        let (mut expiry, later) = (Expiry { has_stored_time, ..Expiry::default() }, Timestamp(0) + 2 * HOUR);
+        expiry.observe(Timestamp(0));
+        expiry.observe(later);
+        assert_eq!(expiry.is_possible(later), !has_stored_time);
+    }
+}

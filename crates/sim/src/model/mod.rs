@@ -4,6 +4,7 @@
 
 mod accounts;
 mod expiry;
+mod retries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use shard::Timestamp;
 
 pub use self::accounts::{Accounts, Fate};
 use self::expiry::Expiry;
+use self::retries::FailedCall;
 use crate::history::{Answer, Entry, Event, Item, Letter, Stay};
 use crate::plan::{Kind, Place, Plan, Sink, Stop};
 
@@ -34,8 +36,9 @@ struct Sending {
 /// What was seen of one item on one line.
 #[derive(Default)]
 struct Course {
-    calls: u32,
-    function_errors: u32,
+    /// Their positions in the history.
+    calls: Vec<usize>,
+    failures: Vec<FailedCall>,
     /// When each call that handled it began and ended, in true time.
     handled: Vec<(i64, i64)>,
     /// Those that were not refused, and so may have removed it.
@@ -96,7 +99,7 @@ impl<'a> Model<'a> {
     fn observe(&mut self, position: usize, Entry { elapsed, now, event }: &Entry) -> Verdict {
         self.expiry.observe(*now);
         match *event {
-            Event::Stopped | Event::Jumping(_) => {}
+            Event::Stopped | Event::Jumping(_) | Event::Claimed => {}
             // The first space is the catalog's.
             Event::Committed { space, .. } => self.expiry.has_stored_time |= space > 0,
             Event::Fault(_) => self.faults.push(*elapsed),
@@ -132,7 +135,7 @@ impl<'a> Model<'a> {
             Event::Called { stop, ref items } => {
                 for (item, _) in items {
                     self.note_arrival(stop.next(), *item)?;
-                    self.course(stop.line, *item).calls += 1;
+                    self.course(stop.line, *item).calls.push(position);
                 }
                 self.check_order(stop.line, items.iter().copied())?;
             }
@@ -140,7 +143,22 @@ impl<'a> Model<'a> {
                 let span = (self.history[call].elapsed, *elapsed);
                 items.iter().for_each(|item| self.course(line, *item).handled.push(span));
             }
-            Event::Raised { line, item } => self.course(line, item).function_errors += 1,
+            Event::Failed { call: began, is_function_error } => {
+                let Event::Called { stop, items } = &self.history[began].event else { unreachable!("it names a call") };
+                for (item, _) in items {
+                    self.course(stop.line, *item).failures.push(FailedCall {
+                        began,
+                        ended: position,
+                        is_function_error,
+                    });
+                }
+            }
+            Event::Settled { claimed, asked } => {
+                let is_own = self.history[claimed + 1..asked].iter().all(|entry| entry.event != Event::Claimed);
+                require(is_own, || {
+                    format!("the claim of step {claimed} was settled, though a rival had the prize since")
+                })?;
+            }
             Event::DeletingQueue(place) => {
                 let deletions = &mut self.deletions[place.stop().line];
                 (deletions.has_any, deletions.is_under_way) = (true, true);
@@ -232,7 +250,9 @@ impl<'a> Model<'a> {
     fn may_be_given_up(&self, place: Place, letter: &Letter) -> bool {
         let (stop, is_undelivered) = (place.stop(), matches!(place, Place::Undelivered(_)));
         let course = self.courses.get(&(stop.line, letter.item));
-        let (calls, function_errors) = course.map_or((0, 0), |course| (course.calls, course.function_errors));
+        let calls = course.map_or(0, |course| course.calls.len() as u32);
+        let failures = course.iter().flat_map(|course| &course.failures);
+        let function_errors = failures.filter(|failed| failed.is_function_error).count() as u32;
         let station = self.plan.station(stop);
         match (station.kind, self.plan.sink(stop)) {
             _ if self.deletions[stop.line].has_any => true,

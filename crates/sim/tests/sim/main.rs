@@ -5,13 +5,11 @@ use sim::{Event, Fate, Fault};
 
 /// About a minute without optimisation.
 const SEEDS: u64 = 200;
-/// The clock jumps before any shard has stored a time, so retention does not pause.
-const RARE_SEEDS: [u64; 1] = [3661];
 
 #[test]
 fn every_item_is_accounted_for_under_every_fault() {
     let (mut fates, mut faults) = (BTreeSet::new(), BTreeSet::new());
-    for seed in (0..SEEDS).chain(RARE_SEEDS) {
+    for seed in 0..SEEDS {
         let run = sim::run(seed);
         let replay = |broken| panic!("{broken}\nSee it with: cargo xtask simulate --seeds {seed} --history");
         fates.extend(run.verdict.unwrap_or_else(replay).into_keys());
