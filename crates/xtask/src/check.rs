@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::postgres::Postgres;
 use crate::process::{cargo, read, run, search_path, target, workspace};
-use crate::{node, python};
+use crate::{conda, node, python};
 
 const POSTGRES_VARIABLE: &str = "QUEUEBRIDGE_TEST_POSTGRES";
 
@@ -67,6 +67,16 @@ pub fn lint() -> Result<()> {
     let node_tools = node::modules()?.join(".bin");
     run(tool(&node_tools, "biome").args(["ci", "--error-on-warnings"]))?;
     run(&mut tool(&node_tools, "tsc"))?;
+    let programs = conda::environment("lint-programs", "crates/xtask/lint-programs.txt")?.join("bin");
+    // Advisories need the network, and appear without a commit, so only a release waits for them.
+    run(tool(&programs, "cargo-deny").args([
+        "--workspace",
+        "check",
+        "--deny=warnings",
+        "bans",
+        "licenses",
+        "sources",
+    ]))?;
     run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "--deny", "warnings"])?)
 }
 

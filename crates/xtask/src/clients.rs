@@ -3,15 +3,13 @@
 use anyhow::Result;
 
 use crate::process::run;
-use crate::{check, conda, pinned, python};
+use crate::{check, conda, python};
 
 /// The tests mostly wait for the Terraform provider's fixed pauses, so this does not follow the number of cores.
 const PROCESSES: &str = "--numprocesses=4";
 
 pub fn test(pytest_arguments: &[String]) -> Result<()> {
-    let programs = pinned::folder("clients-programs", "tests/clients/programs.txt", |folder, pins| {
-        run(conda::create(folder)?.arg("--file").arg(pins))
-    })?;
+    let programs = conda::environment("clients-programs", "tests/clients/programs.txt")?;
     let celery = python::environment("clients-celery", "tests/clients/requirements-celery.txt")?;
     let query = python::environment("clients-query", "tests/clients/requirements-query.txt")?;
     run(check::pytest(&python::tools()?)?

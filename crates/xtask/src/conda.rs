@@ -1,13 +1,19 @@
 //! Programs from conda-forge, and from no other channel.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::search_path;
+use crate::pinned;
+use crate::process::{run, search_path};
 
 const CLIENTS: [&str; 3] = ["micromamba", "mamba", "conda"];
+
+/// Returns the folder `name` under `target/`, with the programs that the file `pins` lists.
+pub fn environment(name: &str, pins: &str) -> Result<PathBuf> {
+    pinned::folder(name, pins, |folder, pins| run(create(folder)?.arg("--file").arg(pins)))
+}
 
 /// The command that creates an environment in `prefix`. The caller adds the packages.
 pub fn create(prefix: &Path) -> Result<Command> {

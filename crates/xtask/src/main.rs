@@ -5,7 +5,9 @@ mod check;
 mod clients;
 mod codegen;
 mod conda;
+mod dist;
 mod node;
+mod notices;
 mod pinned;
 mod postgres;
 mod process;
@@ -33,8 +35,12 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         pytest_arguments: Vec<String>,
     },
-    /// Check formatting, lints and types, in Rust and Python
+    /// Check formatting, lints and types in Rust, Python and JavaScript, and the dependencies' licences and duplicates
     Lint,
+    /// Build the release archive for this machine, in target/dist
+    Dist,
+    /// Install from that archive and with `cargo install --git`, and test each binary by itself
+    Installs,
     /// Measure release builds with the yardstick, optionally beside a peer
     #[command(override_usage = bench::USAGE)]
     Bench {
@@ -58,6 +64,8 @@ fn main() -> ExitCode {
         Task::Test { sdk_only, pytest_arguments } => check::test(sdk_only, &pytest_arguments),
         Task::Clients { pytest_arguments } => clients::test(&pytest_arguments),
         Task::Lint => check::lint(),
+        Task::Dist => dist::archive().map(drop),
+        Task::Installs => dist::test_installs(),
         Task::Bench { arguments } => bench::run(arguments),
         Task::Simulate { arguments } => check::simulate(&arguments),
         Task::Codegen => codegen::run(),
