@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from clients_support import ROOT, blocks, installed, serve_flags
+from clients_support import blocks, installed, serve_flags
 
 from harness import create_queue, wait_until
+from harness.manual import ROOT
 
 EXAMPLE = ROOT / "examples/terraform"
 SERVE, APPLY = blocks("Terraform", "sh", EXAMPLE / "README.md")

@@ -1,0 +1,3 @@
+serve_shop
+put_order
+queuebridge clock advance 25h

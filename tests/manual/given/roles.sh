@@ -1,0 +1,2 @@
+queuebridge serve
+touch audit.py

@@ -1,0 +1,2 @@
+serve_shop
+stop_server
