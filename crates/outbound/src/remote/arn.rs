@@ -91,10 +91,15 @@ impl<'a> Arn<'a> {
 
     /// Users write ARNs, and under a "region" such as `s3` a host name would be somebody's bucket.
     fn aws_domain(&self) -> Option<&'static str> {
-        match self.region.split_once('-')?.0 {
-            "cn" => Some("amazonaws.com.cn"),
-            "eusc" => Some("amazonaws.eu"),
-            area if area.len() == 2 && area.bytes().all(|byte| byte.is_ascii_lowercase()) => Some("amazonaws.com"),
+        let (area, rest) = self.region.split_once('-')?;
+        match (area, rest.split('-').next()?) {
+            ("cn", _) => Some("amazonaws.com.cn"),
+            ("eusc", _) => Some("amazonaws.eu"),
+            ("us", "iso") => Some("c2s.ic.gov"),
+            ("us", "isob") => Some("sc2s.sgov.gov"),
+            ("us", "isof") => Some("csp.hci.ic.gov"),
+            ("eu", "isoe") => Some("cloud.adc-e.uk"),
+            _ if area.len() == 2 && area.bytes().all(|byte| byte.is_ascii_lowercase()) => Some("amazonaws.com"),
             _ => None,
         }
     }
@@ -116,6 +121,8 @@ mod tests {
         assert_eq!(endpoint("eu-west-1", "").unwrap(), "https://states.eu-west-1.amazonaws.com");
         assert_eq!(endpoint("us-gov-west-1", "sync-").unwrap(), "https://sync-states.us-gov-west-1.amazonaws.com");
         assert_eq!(endpoint("cn-north-1", "").unwrap(), "https://states.cn-north-1.amazonaws.com.cn");
+        assert_eq!(endpoint("us-iso-east-1", "").unwrap(), "https://states.us-iso-east-1.c2s.ic.gov");
+        assert_eq!(endpoint("eu-isoe-west-1", "").unwrap(), "https://states.eu-isoe-west-1.cloud.adc-e.uk");
         for region in ["", "s3", "s3-us-west-2", "us-east-1.a.test/", "us-east-1@a"] {
             assert_eq!(endpoint(region, ""), None, "{region}");
         }

@@ -21,6 +21,8 @@ pub(super) trait BatchApi<Item: Sync>: Sync {
     const ENTRIES_MAX: usize;
     /// AWS's limit on their total size.
     const BYTES_MAX: usize;
+    /// AWS's limit on one entry. One above [`BYTES_MAX`](Self::BYTES_MAX) is sent alone.
+    const ENTRY_BYTES_MAX: usize = Self::BYTES_MAX;
 
     /// The size as this API counts it.
     fn bytes(&self, item: &Item) -> usize;
@@ -95,6 +97,7 @@ fn plan<Item: Sync, Api: BatchApi<Item>>(api: &Api, items: &[Item]) -> Vec<Vec<u
     let (mut open_place, mut open_bytes) = (0, 0);
     for (place, index) in order {
         let bytes = api.bytes(&items[index]);
+        let bytes = if bytes > Api::ENTRY_BYTES_MAX { bytes.max(Api::BYTES_MAX.saturating_add(1)) } else { bytes };
         let has_room = |open: &[usize]| open.len() < Api::ENTRIES_MAX && open_bytes + bytes <= Api::BYTES_MAX;
         match requests.last_mut() {
             Some(open) if place == open_place && has_room(open) && api.may_join(&items[open[0]], &items[index]) => {
@@ -113,8 +116,8 @@ fn plan<Item: Sync, Api: BatchApi<Item>>(api: &Api, items: &[Item]) -> Vec<Vec<u
 async fn attempt<Item: Sync, Api: BatchApi<Item>>(api: &Api, items: &[&Item]) -> Result<Vec<Outcome>, RemoteFailure> {
     match items {
         [] => return Ok(Vec::new()),
-        [item] if api.bytes(item) > Api::BYTES_MAX => {
-            let (bytes, limit) = (api.bytes(item), Api::BYTES_MAX);
+        [item] if api.bytes(item) > Api::ENTRY_BYTES_MAX => {
+            let (bytes, limit) = (api.bytes(item), Api::ENTRY_BYTES_MAX);
             return Err(RemoteFailure::invalid(format!("the entry has {bytes} bytes, and the target takes {limit}")));
         }
         _ => {}

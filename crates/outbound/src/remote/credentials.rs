@@ -22,7 +22,7 @@ use crate::failure::{ErrorCode, Failure};
 
 /// Credentials are loaded again after this or half their remaining life (ours), so rotated files are noticed.
 const KEEP_MAX: Duration = Duration::from_secs(5 * 60);
-/// For one load, including the wait for another caller's (ours).
+/// For one load (ours).
 const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// For one request to STS or a metadata service (ours). The provider may ask for less time.
 const PROVIDER_LIMITS: Limits = Limits { timeout: Duration::from_secs(10), body_bytes_max: 1 << 20 };
@@ -38,18 +38,43 @@ pub(super) enum Source {
 #[derive(Debug)]
 pub(super) struct CredentialCache {
     source: Source,
-    /// With the time at which to load them again.
-    loaded: Mutex<Option<(Credentials, Instant)>>,
+    last: Mutex<Option<Load>>,
+}
+
+#[derive(Debug)]
+struct Load {
+    outcome: Result<Credentials, Failure>,
+    /// Whoever asks before this gets the same. So those who waited share even a failure, and do not each sit out a
+    /// time-out in turn.
+    stands_until: Instant,
 }
 
 impl CredentialCache {
     pub fn new(source: Source) -> Self {
-        Self { source, loaded: Mutex::new(None) }
+        Self { source, last: Mutex::new(None) }
     }
 
     /// `region` chooses the STS endpoint if a role has to be assumed.
     pub async fn get(&self, region: &str) -> Result<Credentials, Failure> {
-        let reason = match tokio::time::timeout(LOAD_TIMEOUT, self.get_or_load(region)).await {
+        let asked = Instant::now();
+        let mut last = self.last.lock().await;
+        if let Some(load) = last.as_ref().filter(|load| asked < load.stands_until) {
+            return load.outcome.clone();
+        }
+        let outcome = self.load(region).await.or_else(|failure| {
+            // Renewal starts early so that an outage of STS can be sat out.
+            let earlier = last.as_ref().and_then(|load| load.outcome.clone().ok());
+            earlier.filter(|earlier| life(earlier).is_some_and(|left| !left.is_zero())).ok_or(failure)
+        });
+        let keep = |credentials| life(credentials).map_or(KEEP_MAX, |left| left / 2).min(KEEP_MAX);
+        let stands_until = Instant::now() + outcome.as_ref().map_or(Duration::ZERO, keep);
+        *last = Some(Load { outcome: outcome.clone(), stands_until });
+        outcome
+    }
+
+    async fn load(&self, region: &str) -> Result<Credentials, Failure> {
+        // Boxed, or the providers' large futures would be part of every call's.
+        let reason = match tokio::time::timeout(LOAD_TIMEOUT, Box::pin(self.source.load(region))).await {
             Ok(Ok(credentials)) => return Ok(credentials),
             Ok(Err(error)) => DisplayErrorContext(error).to_string(),
             Err(_) => format!("none within {LOAD_TIMEOUT:?}"),
@@ -57,21 +82,11 @@ impl CredentialCache {
         // The operator can mend this without touching the event, so it is always worth a retry.
         Err(Failure::transient(ErrorCode::TransientAssumeRole, format!("found no AWS credentials: {reason}")))
     }
+}
 
-    async fn get_or_load(&self, region: &str) -> provider::Result {
-        let mut loaded = self.loaded.lock().await;
-        if let Some((credentials, renew_at)) = &*loaded
-            && Instant::now() < *renew_at
-        {
-            return Ok(credentials.clone());
-        }
-        // Boxed, or the providers' large futures would be part of every call's.
-        let credentials = Box::pin(self.source.load(region)).await?;
-        let half_life = |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default() / 2;
-        let keep = credentials.expiry().map_or(KEEP_MAX, half_life).min(KEEP_MAX);
-        *loaded = Some((credentials.clone(), Instant::now() + keep));
-        Ok(credentials)
-    }
+/// The time until they expire, if they do.
+fn life(credentials: &Credentials) -> Option<Duration> {
+    credentials.expiry().map(|expiry| expiry.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 impl Source {

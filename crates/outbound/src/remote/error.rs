@@ -1,5 +1,8 @@
 //! Reads the errors of AWS services and classifies them.
 
+use std::time::{Duration, SystemTime};
+
+use http::header::DATE;
 use serde::Deserialize;
 
 use crate::client::{Reply, SendError};
@@ -7,6 +10,8 @@ use crate::failure::{ErrorCode, Failure, Retry};
 
 /// A longer error code is cut to this many characters (ours).
 const SERVICE_CODE_CHARS_MAX: usize = 128;
+/// AWS refuses a signature that is five minutes off. Like the SDKs, we suspect the clock from four.
+const SKEW_MAX: Duration = Duration::from_secs(4 * 60);
 
 /// A [`Failure`], with the remote's own name for it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,7 +82,13 @@ impl RemoteFailure {
         let status = reply.status.as_u16();
         let message = body.message.or(body.lowercase_message);
         let message = message.unwrap_or_else(|| format!("the remote answered with HTTP status {status}"));
-        let mut refusal = Self::named(classify(code.unwrap_or_default(), Some(status)), code, &message);
+        let mut refusal = match skew(reply).filter(|_| code.is_some_and(|code| code.contains("Signature"))) {
+            Some(skew) => {
+                let message = format!("this machine's clock is {} s from the remote's: {message}", skew.as_secs());
+                Self::named((ErrorCode::NoPermissions, Retry::Backoff), code, &message)
+            }
+            None => Self::named(classify(code.unwrap_or_default(), Some(status)), code, &message),
+        };
         refusal.failure.status = Some(status);
         refusal
     }
@@ -102,6 +113,12 @@ impl RemoteFailure {
     }
 }
 
+/// How far the clocks differ, if that is enough to spoil a signature. The code is then the same as for a wrong key.
+fn skew(reply: &Reply) -> Option<Duration> {
+    let date = httpdate::parse_http_date(reply.headers.get(DATE)?.to_str().ok()?).ok()?;
+    Some(SystemTime::now().duration_since(date).unwrap_or_else(|ahead| ahead.duration())).filter(|by| *by > SKEW_MAX)
+}
+
 /// The code is asked first, as most services answer 400 to everything. They spell one idea in many ways
 /// (`RequestThrottled`, `KMSThrottlingException`), so parts of it are matched.
 fn classify(code: &str, status: Option<u16>) -> (ErrorCode, Retry) {
@@ -109,26 +126,32 @@ fn classify(code: &str, status: Option<u16>) -> (ErrorCode, Retry) {
     use Retry::{Backoff, Never};
     let has = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
     match status {
-        _ if has(&["Throttl", "TooManyRequests", "ThroughputExceeded", "RequestLimitExceeded"]) => {
+        _ if has(&["Throttl", "TooManyRequests", "ThroughputExceeded", "RequestLimitExceeded", "SlowDown"]) => {
             (Throttling, Backoff)
         }
         Some(429) => (Throttling, Backoff),
         Some(500..) => (ErrorFromTarget, Backoff),
         _ if has(&["ExpiredToken", "RequestExpired"]) => (TransientAssumeRole, Backoff),
+        _ if has(&["RequestTimeTooSkewed", "RequestInTheFuture"]) => (NoPermissions, Backoff),
+        _ if has(&["RequestTimeout"]) => (Timeout, Backoff),
         _ if has(&["AccessDenied", "Authoriz", "Signature", "InvalidClientTokenId", "UnrecognizedClient"]) => {
             (NoPermissions, Never)
         }
         _ if has(&["NotFound", "DoesNotExist", "NonExistent", "StateMachineDeleting"]) => (NoResource, Never),
+        // The state of a key is no entry's fault, so halving the request would not help.
+        _ if has(&["KMS", "Kms"]) => (NoPermissions, Never),
         _ if has(&["AlreadyExists"]) => (ResourceAlreadyExists, Never),
         _ if has(&["LimitExceeded", "OverLimit", "QuotaExceeded"]) => (ResourceLimitExceeded, Backoff),
-        _ if has(&["ConcurrentModification", "OperationAborted"]) => (ResourceModificationCollision, Backoff),
+        _ if has(&["ConcurrentModification", "OperationAborted", "PriorRequestNotComplete"]) => {
+            (ResourceModificationCollision, Backoff)
+        }
         _ if has(&["Internal", "ServiceUnavailable"]) => (ErrorFromTarget, Backoff),
         Some(401 | 403) => (NoPermissions, Never),
         Some(404) => (NoResource, Never),
         Some(408) => (Timeout, Backoff),
         Some(409) => (ResourceModificationCollision, Backoff),
         Some(400..) => (InvalidParameter, Never),
-        _ if has(&["Invalid", "Malformed", "Validation"]) => (InvalidParameter, Never),
+        _ if has(&["Invalid", "Malformed", "Validation", "RedactionFailure"]) => (InvalidParameter, Never),
         _ => (Unknown, Backoff),
     }
 }

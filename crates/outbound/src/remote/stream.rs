@@ -46,6 +46,7 @@ pub(super) struct PutRecordBatch<'a>(pub &'a Remote, pub Arn<'a>);
 impl BatchApi<Entry> for PutRecordBatch<'_> {
     const ENTRIES_MAX: usize = 500;
     const BYTES_MAX: usize = 4 << 20;
+    const ENTRY_BYTES_MAX: usize = 1000 << 10;
 
     fn bytes(&self, entry: &Entry) -> usize {
         entry.payload.len()

@@ -29,7 +29,9 @@ struct List {
 
 impl BatchApi<Entry> for PublishBatch<'_> {
     const ENTRIES_MAX: usize = 10;
+    /// A topic's `MaximumMessageSize` is this by default, and at most 1 MiB. Only the topic can judge what is between.
     const BYTES_MAX: usize = 256 << 10;
+    const ENTRY_BYTES_MAX: usize = 1 << 20;
 
     fn bytes(&self, entry: &Entry) -> usize {
         entry.message_bytes()

@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use queuebridge_outbound::failure::{ErrorCode, Retry};
 use serde_json::json;
 use tokio::process::Command;
 
-use super::mock::{Mock, ok, remote};
+use super::mock::{Mock, answer, ok, remote};
 use super::{arn, entries, failures};
 
 const CHILD_ENDPOINT: &str = "QUEUEBRIDGE_TEST_ENDPOINT";
@@ -19,6 +21,10 @@ role_arn = arn:aws:iam::111122223333:role/lasting
 [profile stale]
 source_profile = plain
 role_arn = arn:aws:iam::111122223333:role/expiring
+
+[profile once]
+source_profile = plain
+role_arn = arn:aws:iam::111122223333:role/once
 ";
 
 #[tokio::test]
@@ -48,7 +54,11 @@ async fn credentials_come_from_the_environment_a_profile_or_a_role() {
     if let Ok(endpoint) = std::env::var(CHILD_ENDPOINT) {
         return call_twice_with_each_source(&endpoint).await;
     }
-    let mock = Mock::start(|seen| {
+    let mut was_assumed = false;
+    let mock = Mock::start(move |seen| {
+        if String::from_utf8_lossy(&seen.body).contains("once") && std::mem::replace(&mut was_assumed, true) {
+            return answer(403, "");
+        }
         let year = if String::from_utf8_lossy(&seen.body).contains("expiring") { 2001 } else { 2999 };
         ok(format!(
             "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>UNTIL{year}</AccessKeyId>\
@@ -76,10 +86,10 @@ async fn credentials_come_from_the_environment_a_profile_or_a_role() {
     };
     assert_eq!(
         signers("StartExecution"),
-        ["FROMENV", "FROMPROFILE", "UNTIL2999", "UNTIL2001"].map(|key| [key; 2]).concat()
+        ["FROMENV", "FROMPROFILE", "UNTIL2999", "UNTIL2001", "UNTIL2999"].map(|key| [key; 2]).concat()
     );
-    // The lasting role was assumed once, and the expired one for each call.
-    assert_eq!(signers(""), ["FROMPROFILE"; 3]);
+    // The lasting role was assumed once, the expired one for each call, and the last was once refused.
+    assert_eq!(signers(""), ["FROMPROFILE"; 5]);
 }
 
 async fn call_twice_with_each_source(endpoint: &str) {
@@ -87,6 +97,13 @@ async fn call_twice_with_each_source(endpoint: &str) {
     for profile in [None, Some("plain"), Some("role"), Some("stale")] {
         let remote = remote(json!({"endpoint": endpoint, "profile": profile}));
         assert_eq!(remote.deliver(&machine, &entries(2, 1)).await, [Ok(()), Ok(())], "{profile:?}");
+    }
+    let unrenewable = remote(json!({"endpoint": endpoint, "profile": "once"}));
+    for _ in 0..2 {
+        assert_eq!(unrenewable.deliver(&machine, &entries(1, 1)).await, [Ok(())], "they have not expired");
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_mins(10)).await;
+        tokio::time::resume();
     }
     let missing = remote(json!({"endpoint": endpoint, "profile": "absent"})).deliver(&machine, &entries(1, 1)).await;
     assert_eq!(failures(&missing), [(0, ErrorCode::TransientAssumeRole, Retry::Backoff)]);

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use queuebridge_outbound::failure::ErrorCode::*;
 use queuebridge_outbound::failure::Retry::{Backoff, Never};
@@ -30,11 +30,28 @@ async fn refusals_are_classified_and_keep_their_code() {
         (400, "ExecutionAlreadyExists", ResourceAlreadyExists, Never),
         (400, "ExecutionLimitExceeded", ResourceLimitExceeded, Backoff),
         (409, "ResourceConflictException", ResourceModificationCollision, Backoff),
+        (400, "RequestTimeoutException", Timeout, Backoff),
+        (400, "PriorRequestNotComplete", ResourceModificationCollision, Backoff),
+        (400, "SlowDown", Throttling, Backoff),
+        (403, "RequestTimeTooSkewed", NoPermissions, Backoff),
+        (400, "KmsDisabled", NoPermissions, Never),
+        (400, "KMSThrottlingException", Throttling, Backoff),
         (302, "Moved", Unknown, Backoff),
     ] {
         let RemoteFailure { failure, service_code } = failure_from(refuse(status, code)).await;
         assert_eq!((failure.code, failure.retry, failure.status), (class, retry, Some(status)), "{code}");
         assert_eq!((service_code.as_deref(), failure.message), (Some(code), format!("{code}: no")));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_signature_is_retried_only_if_the_clocks_differ() {
+    let (now, skew) = (SystemTime::now(), Duration::from_mins(20));
+    for (date, retry) in [(now, Never), (now - skew, Backoff), (now + skew, Backoff)] {
+        for refusal in [refuse(400, "InvalidSignatureException"), refuse(403, "SignatureDoesNotMatch")] {
+            let failure = failure_from(with_header(refusal, "date", &httpdate::fmt_http_date(date))).await.failure;
+            assert_eq!((failure.retry, failure.message.contains("clock")), (retry, retry == Backoff), "{failure}");
+        }
     }
 }
 

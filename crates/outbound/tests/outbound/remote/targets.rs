@@ -14,7 +14,13 @@ const WAIT: Invocation = Invocation::RequestResponse { timeout: Duration::from_s
 
 #[tokio::test]
 async fn bus_entries_fail_one_by_one() {
-    let rejected = ["InternalFailure", "MalformedDetail", "ThrottlingException", "NotAuthorizedForSourceException"];
+    let rejected = [
+        "InternalFailure",
+        "MalformedDetail",
+        "ThrottlingException",
+        "NotAuthorizedForSourceException",
+        "RedactionFailure",
+    ];
     let results = [vec![json!({"EventId": "e"})], rejected.map(|code| json!({"ErrorCode": code})).to_vec()].concat();
     let mock = Mock::start(move |_| ok(json!({"Entries": results}))).await;
     let entry = Entry {
@@ -30,8 +36,9 @@ async fn bus_entries_fail_one_by_one() {
         (2, EventsInBatchRequestRejected, Never),
         (3, Throttling, Backoff),
         (4, NoPermissions, Never),
+        (5, EventsInBatchRequestRejected, Never),
     ];
-    assert_eq!(failures(&mock.remote.deliver(&bus, &vec![entry; 5]).await), expected);
+    assert_eq!(failures(&mock.remote.deliver(&bus, &vec![entry; 6]).await), expected);
     let sent = json!({"EventBusName": bus, "Source": "shop", "DetailType": "sale", "Detail": "{}", "Resources": ["r"], "Time": 7});
     assert_eq!(mock.seen("PutEvents")[0].list("Entries")[0], sent);
 }
@@ -48,6 +55,26 @@ async fn a_topic_gets_a_form_and_answers_in_xml() {
     assert_eq!(failures(&results), [(0, EventsInBatchRequestRejected, Backoff)]);
     let body = String::from_utf8_lossy(&mock.seen("")[0].body).into_owned();
     assert!(body.contains("&PublishBatchRequestEntries.member.1.Message=a%26Action%3Db+%2B&"), "{body}");
+}
+
+#[tokio::test]
+async fn a_topic_is_offered_a_large_message_alone() {
+    let mock = Mock::start(|_| {
+        ok("<R><PublishBatchResult><Successful><member><Id>0</Id></member></Successful></PublishBatchResult></R>")
+    })
+    .await;
+    let batch = [entries(1, 1), entries(1, 1 << 20), entries(1, 1), entries(1, (1 << 20) + 1)].concat();
+    assert_eq!(failures(&mock.remote.deliver(&arn("sns", "t"), &batch).await), [(3, InvalidParameter, Never)]);
+    assert_eq!(mock.seen("").len(), 3);
+}
+
+#[tokio::test]
+async fn a_record_too_large_for_firehose_fails_without_a_request() {
+    let mock = Mock::start(|seen| ok(json!({"RequestResponses": vec![json!({}); seen.list("Records").len()]}))).await;
+    let batch = [entries(2, 1), entries(1, (1000 << 10) + 1), entries(3, 1)].concat();
+    let results = mock.remote.deliver(&arn("firehose", "deliverystream/s"), &batch).await;
+    assert_eq!(failures(&results), [(2, InvalidParameter, Never)]);
+    assert_eq!(mock.batch_sizes("PutRecordBatch", "Records"), [2, 3]);
 }
 
 #[tokio::test]
