@@ -5,21 +5,29 @@
 
 mod connect;
 pub(crate) mod guard;
+mod room;
+mod stream;
 pub mod tls;
 
 use std::error::Error;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::Instant;
 
-use self::connect::{Connector, HasAnswered};
+use self::connect::Connector;
 pub use self::guard::{AddressPolicy, Refused};
+use self::room::{Room, UNCOUNTED_BYTES};
+use self::stream::Usage;
 use self::tls::PrivateRoots;
 use crate::failure::{ErrorCode, Failure};
 
@@ -29,6 +37,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// A peer that closed an idle connection says so within a round trip. One that hangs up later than this
 /// (ours) had started on the request.
 const STALE_WITHIN: Duration = Duration::from_millis(500);
+
+/// A connection's read buffer, and so the largest head of a reply (ours). hyper would let each grow to 408 KiB.
+const READ_BUFFER_BYTES: usize = 64 << 10;
 
 /// The bounds of one call.
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +113,7 @@ pub struct Client {
     pooled: legacy::Client<Connector, Full<Bytes>>,
     /// Always connects anew: when one pooled connection is stale, so are its neighbours.
     fresh: legacy::Client<Connector, Full<Bytes>>,
+    room: Arc<Room>,
 }
 
 impl Client {
@@ -116,13 +128,21 @@ impl Client {
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         // Some endpoints look headers up by their usual spelling.
         builder.http1_title_case_headers(true).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
-        Self { pooled: builder.build(connector.clone()), fresh: builder.pool_max_idle_per_host(0).build(connector) }
+        let pooled = builder.http1_max_buf_size(READ_BUFFER_BYTES).build(connector.clone());
+        Self { pooled, fresh: builder.pool_max_idle_per_host(0).build(connector), room: Arc::default() }
     }
 
     /// Sends a request with an absolute URL. `Host` is added, and `Content-Length` if there is a body.
     pub async fn send(&self, mut request: Request<Bytes>, limits: Limits) -> Result<Reply, SendError> {
-        let connection = legacy::connect::capture_connection(&mut request);
-        let call = async { read_reply(self.exchange(request).await?, limits.body_bytes_max).await };
+        let (connection, host) = (capture_connection(&mut request), request.uri().authority().cloned());
+        let call = async {
+            let (head, body) = self.exchange_over(&connection, request).await?.into_parts();
+            let bytes = body.size_hint().exact().map_or(usize::MAX, |bytes| bytes.try_into().unwrap_or(usize::MAX));
+            let room = self.room.take(host.as_ref().map_or("", |host| host.as_str()), bytes.min(limits.body_bytes_max));
+            let read = read_body(body, limits.body_bytes_max, room).await;
+            let (body, truncated) = read.map_err(|error| SendError::Broken(describe(&error)))?;
+            Ok(Reply { status: head.status, headers: head.headers, body, truncated })
+        };
         tokio::time::timeout(limits.timeout, call).await.unwrap_or_else(|_| {
             Err(match *connection.connection_metadata() {
                 Some(_) => SendError::TimedOut(limits.timeout),
@@ -132,7 +152,29 @@ impl Client {
     }
 
     /// Like [`send`](Self::send), with no limits: it returns once the head is there, and leaves the body to the caller.
-    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
+    pub async fn exchange(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
+        self.exchange_over(&capture_connection(&mut request), request).await
+    }
+
+    /// Keeps an interest in the request's connection, and leaves it with the response.
+    async fn exchange_over(
+        &self,
+        connection: &CaptureConnection,
+        request: Request<Bytes>,
+    ) -> Result<Response<Incoming>, SendError> {
+        let (mut asking, mut interest) = (pin!(self.ask(request)), None);
+        let mut response = poll_fn(|cx| {
+            let outcome = asking.as_mut().poll(cx);
+            // Any poll may move the request to another connection.
+            interest = connection.connection_metadata().as_ref().and_then(Usage::of).map(|usage| usage.interest());
+            outcome
+        })
+        .await?;
+        response.extensions_mut().insert(interest);
+        Ok(response)
+    }
+
+    async fn ask(&self, request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
         let request = request.map(Full::new);
         let started = Instant::now();
         let response = match self.pooled.request(request.clone()).await {
@@ -140,7 +182,7 @@ impl Client {
             outcome => outcome,
         };
         let response = response.map_err(|error| classify(&error))?;
-        HasAnswered::mark(response.extensions());
+        response.extensions().get().into_iter().for_each(Usage::note_answer);
         Ok(response)
     }
 }
@@ -148,7 +190,7 @@ impl Client {
 /// Whether a connection that had served before was closed in place of an answer.
 fn was_stale(error: &legacy::Error) -> bool {
     let garbled = causes(error).filter_map(|cause| cause.downcast_ref::<hyper::Error>()).any(hyper::Error::is_parse);
-    !garbled && error.connect_info().is_some_and(HasAnswered::is_marked)
+    !garbled && error.connect_info().and_then(Usage::of).is_some_and(|usage| usage.has_answered())
 }
 
 fn classify(error: &legacy::Error) -> SendError {
@@ -168,23 +210,22 @@ fn describe(error: &(dyn Error + 'static)) -> String {
     causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-async fn read_reply(response: Response<Incoming>, bytes_max: usize) -> Result<Reply, SendError> {
-    let (head, body) = response.into_parts();
-    let (body, truncated) = read_body(body, bytes_max).await.map_err(|error| SendError::Broken(describe(&error)))?;
-    Ok(Reply { status: head.status, headers: head.headers, body, truncated })
-}
-
-/// Reads up to `bytes_max` of a body, and tells whether there was more.
+/// Reads up to `bytes_max` of a body, and tells whether there was more. A large one first waits for `room`, and keeps
+/// what that gives until it is read.
 pub(crate) async fn read_body(
     mut body: impl BodyExt<Data = Bytes, Error = hyper::Error> + Unpin,
     bytes_max: usize,
+    room: impl Future,
 ) -> hyper::Result<(Bytes, bool)> {
-    let mut read = BytesMut::new();
+    let (mut read, mut room, mut _granted) = (BytesMut::new(), Some(room), None);
     while let Some(frame) = body.frame().await {
         let Ok(data) = frame?.into_data() else { continue };
-        let room = bytes_max - read.len();
-        read.extend_from_slice(&data[..data.len().min(room)]);
-        if data.len() > room {
+        if let Some(room) = room.take_if(|_| read.len() + data.len() > UNCOUNTED_BYTES) {
+            _granted = Some(room.await);
+        }
+        let left = bytes_max - read.len();
+        read.extend_from_slice(&data[..data.len().min(left)]);
+        if data.len() > left {
             return Ok((read.freeze(), true));
         }
     }

@@ -4,27 +4,31 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use http::Uri;
 use http::uri::Scheme;
-use http::{Extensions, Uri};
-use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
-use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::sync::OnceCell;
 use tower_service::Service;
 
 use super::guard::{AddressPolicy, Refused};
+use super::stream::Stream;
 use super::tls::PrivateRoots;
 
 /// Silence before the first TCP probe (ours). Probes keep a long call alive through NAT.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+/// For resolving, connecting and TLS together (ours). A call's own limit is not enough: if the call finds another
+/// connection first, the pool goes on making this one in the background.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
+/// For each address of a host that has several (ours): time for a second SYN, and for another address within an API
+/// destination's 5 s. Without it a silent address keeps the rest from their turn for two minutes.
+const ADDRESS_TIMEOUT: Duration = Duration::from_secs(2);
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -44,17 +48,14 @@ impl Connector {
         let secure = url.scheme() == Some(&Scheme::HTTPS);
         let port = url.port_u16().unwrap_or(if secure { 443 } else { 80 });
         let addresses = resolve(url.host().unwrap_or_default(), port).await?;
-        let mut tcp = HttpConnector::new_with_resolver(Judged::new(addresses, self.policy)?);
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
+        let mut tcp = Judged::new(addresses, self.policy)?.into_connector();
         let io = if secure {
             let tls = self.tls.get_or_try_init(|| self.roots.client_config()).await?.clone();
             HttpsConnector::from((tcp, tls)).call(url).await?
         } else {
             MaybeHttpsStream::Http(tcp.call(url).await?)
         };
-        Ok(Stream { io, has_answered: HasAnswered::default() })
+        Ok(Stream::new(io))
     }
 }
 
@@ -68,7 +69,8 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, url: Uri) -> Self::Future {
-        Box::pin(self.clone().connect(url))
+        let opening = tokio::time::timeout(OPEN_TIMEOUT, self.clone().connect(url));
+        Box::pin(async { opening.await.map_err(|_| format!("no connection within {OPEN_TIMEOUT:?}"))? })
     }
 }
 
@@ -90,6 +92,18 @@ impl Judged {
         addresses.iter().try_for_each(|&address| policy.check(address))?;
         Ok(Self(addresses))
     }
+
+    fn into_connector(self) -> HttpConnector<Self> {
+        // IPv4 and IPv6 are tried side by side, and each divides the time among its addresses.
+        let ipv4 = self.0.iter().filter(|address| address.is_ipv4()).count();
+        let in_turn = ipv4.max(self.0.len() - ipv4) as u32;
+        let mut tcp = HttpConnector::new_with_resolver(self);
+        tcp.set_connect_timeout((in_turn > 1).then(|| ADDRESS_TIMEOUT * in_turn));
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEPALIVE));
+        tcp
+    }
 }
 
 impl Service<Name> for Judged {
@@ -106,60 +120,6 @@ impl Service<Name> for Judged {
     }
 }
 
-/// Whether a connection has carried an answer, and so has since been idle in the pool.
-#[derive(Clone, Default)]
-pub(super) struct HasAnswered(Arc<AtomicBool>);
-
-impl HasAnswered {
-    pub(super) fn mark(response: &Extensions) {
-        if let Some(Self(flag)) = response.get() {
-            flag.store(true, Ordering::Relaxed);
-        }
-    }
-
-    pub(super) fn is_marked(connection: &Connected) -> bool {
-        let mut extras = Extensions::new();
-        connection.get_extras(&mut extras);
-        extras.get().is_some_and(|Self(flag)| flag.load(Ordering::Relaxed))
-    }
-}
-
-/// A connection that attaches [`HasAnswered`] to its responses and errors.
-pub(super) struct Stream {
-    io: MaybeHttpsStream<TokioIo<TcpStream>>,
-    has_answered: HasAnswered,
-}
-
-impl Connection for Stream {
-    fn connected(&self) -> Connected {
-        Connected::new().extra(self.has_answered.clone())
-    }
-}
-
-impl Read for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        match Pin::new(&mut self.io).poll_read(cx, buffer) {
-            // Many servers close without TLS's farewell. HTTP still notices a body shorter than announced.
-            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
-            outcome => outcome,
-        }
-    }
-}
-
-impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(cx)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -171,6 +131,22 @@ mod tests {
             let addresses = resolve(host, 80).await.unwrap();
             assert!(Judged::new(addresses, AddressPolicy::Guarded).is_err(), "{host}");
         }
+    }
+
+    /// Linux ignores a SYN for a listener whose backlog is full.
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_silent_address_does_not_keep_the_next_from_its_turn() {
+        let listeners = [0, 1].map(|backlog| {
+            let socket = tokio::net::TcpSocket::new_v4().unwrap();
+            socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+            socket.listen(backlog).unwrap()
+        });
+        let [silent, live] = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
+        let _in_backlog = tokio::net::TcpStream::connect(silent).await.unwrap();
+        let connecting = Judged(vec![silent, live]).into_connector().call(Uri::from_static("http://both.test/"));
+        let stream = tokio::time::timeout(OPEN_TIMEOUT, connecting).await.unwrap().unwrap();
+        assert_eq!(stream.inner().peer_addr().unwrap(), live);
     }
 
     #[test]

@@ -135,7 +135,8 @@ impl Session {
     }
 
     async fn finish(&self, expected: State, mut body: Incoming, failed: bool) -> Reply {
-        let Ok((payload, too_large)) = read_body(&mut body, RESULT_BYTES_MAX).await else {
+        // The number of processes bounds these, so they wait for no room.
+        let Ok((payload, too_large)) = read_body(&mut body, RESULT_BYTES_MAX, std::future::ready(())).await else {
             return refusal(StatusCode::BAD_REQUEST, "TruncatedResponse", "The request's body is incomplete");
         };
         // Clients read no answer until they have sent everything.

@@ -1,4 +1,5 @@
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::Request;
@@ -9,6 +10,8 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::endpoint::{Endpoint, IMPATIENCE, PATIENCE, client, listen, rerun, response};
 
 const LIMITS: Limits = Limits { timeout: PATIENCE, body_bytes_max: 1000 };
+/// More than the buffers of two sockets hold.
+const LARGE_BYTES: usize = 64 << 20;
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
 async fn get(client: &Client, url: &str, limits: Limits) -> Result<Reply, SendError> {
@@ -82,6 +85,59 @@ async fn the_time_limit_covers_the_body() {
     let (_open, outcome) =
         tokio::join!(answer_next_connection(&listener, &OK[..OK.len() - 1]), get(&client, &url, limits));
     assert!(matches!(outcome, Err(SendError::TimedOut(_))));
+}
+
+fn large_request(url: &str) -> Request<Bytes> {
+    Request::post(url).body(vec![0; LARGE_BYTES].into()).unwrap()
+}
+
+/// Lets the time pass at once, with every timer on the way.
+async fn pass(time: Duration) {
+    tokio::time::pause();
+    tokio::time::sleep(time).await;
+    tokio::time::resume();
+}
+
+#[tokio::test]
+async fn a_peer_that_stops_reading_does_not_keep_its_connection() {
+    for (answer, timeout) in [(&b""[..], IMPATIENCE), (OK, PATIENCE)] {
+        let (listener, url) = listen().await;
+        let (client, request) = (client(), large_request(&url));
+        let call = client.send(request, Limits { timeout, ..LIMITS });
+        let (mut stream, outcome) = tokio::join!(answer_next_connection(&listener, answer), call);
+        assert_eq!(outcome.is_ok(), answer == OK);
+        pass(Duration::from_secs(10)).await;
+        let rest = tokio::time::timeout(PATIENCE, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.unwrap();
+        assert!(rest.unwrap() < LARGE_BYTES as u64, "the request was still being sent");
+    }
+}
+
+#[tokio::test]
+async fn a_peer_may_read_late_within_the_time_limit() {
+    let (listener, url) = listen().await;
+    let (client, request) = (client(), large_request(&url));
+    let peer = async {
+        let mut stream = answer_next_connection(&listener, b"").await;
+        pass(Duration::from_secs(10)).await;
+        stream.read_exact(&mut vec![0; LARGE_BYTES]).await.unwrap();
+        stream.write_all(OK).await.unwrap();
+    };
+    let limits = Limits { timeout: PATIENCE + Duration::from_secs(10), ..LIMITS };
+    assert_eq!(tokio::join!(peer, client.send(request, limits)).1.unwrap().body, "ok");
+}
+
+#[tokio::test]
+async fn a_handshake_that_gets_no_answer_ends_without_a_limit_on_the_call() {
+    let (listener, url) = listen().await;
+    let (client, request) = (client(), Request::get(url.replace("http:", "https:")).body(Bytes::new()).unwrap());
+    let peer = async {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        stream.read_u8().await.unwrap();
+        pass(Duration::from_secs(31)).await;
+        stream
+    };
+    let (_open, outcome) = tokio::join!(peer, tokio::time::timeout(Duration::from_mins(1), client.exchange(request)));
+    assert!(matches!(outcome, Ok(Err(SendError::Connect(_)))));
 }
 
 #[tokio::test]
