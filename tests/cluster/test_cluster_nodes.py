@@ -195,6 +195,20 @@ def test_a_commit_that_did_not_wait_for_its_standby_is_not_acknowledged(start_se
             sending.result()
 
 
+def test_settings_of_the_database_that_lose_commits_are_overridden_or_reported(start_server):
+    with contextlib.closing(postgres.Instance("fsync=off")) as database:
+        server = start_server(store=database.url)
+        url = create_queue(server.sqs, "orders")
+        assert "runs with fsync off" in server.log
+        postgres.query(database.url, "ALTER SYSTEM SET synchronous_commit = off")
+        postgres.query(database.url, "SELECT pg_reload_conf()")
+        wait_until(lambda: postgres.query(database.url, "SHOW synchronous_commit").strip() == "off")
+        level = "level text DEFAULT current_setting('synchronous_commit')"
+        postgres.query(database.url, f"ALTER TABLE queuebridge_records ADD {level}")
+        server.sqs.send_message(QueueUrl=url, MessageBody="flushed")
+        assert int(postgres.query(database.url, "SELECT count(*) FROM queuebridge_records WHERE level = 'on'"))
+
+
 def test_requests_get_a_retriable_error_while_the_database_is_away(start_server):
     with contextlib.closing(postgres.Instance()) as database:
         server = start_server(store=database.url)

@@ -44,6 +44,9 @@ const RAISE_FORMAT: &str = "
     WHERE NOT EXISTS (SELECT 1 FROM queuebridge_nodes WHERE format < $1 AND expires > now())
     RETURNING version";
 
+/// No session can turn it on for itself.
+const FSYNC: &str = "SELECT current_setting('fsync')::boolean";
+
 pub struct PostgresStore(Arc<Database>);
 
 pub struct Database {
@@ -70,6 +73,10 @@ impl PostgresStore {
         let mut connection = database.endpoint.connect()?;
         database.create_schema(&mut connection)?;
         database.raise_format(&mut connection)?;
+        if !connection.query(FSYNC, &[]).map_err(|error| database.endpoint.unavailable(&error))?[0].get::<_, bool>(0) {
+            let place = &database.endpoint.place;
+            tracing::warn!("{place} runs with fsync off: a crash of its machine can lose what was acknowledged");
+        }
         *database.spare.lock() = Some(connection);
         Ok(Self(Arc::new(database)))
     }

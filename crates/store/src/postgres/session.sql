@@ -11,6 +11,9 @@ JOIN (VALUES
     ('tcp_user_timeout', '10s'),
     -- An idle shard's next commit must not find its connection closed.
     ('idle_session_timeout', '0'),
+    -- A takeover waits for the last owner's commit, and a backup is one long transaction.
+    ('lock_timeout', '0'),
+    ('transaction_timeout', '0'),
     -- Only a warning tells that a commit has not waited for its synchronous standby.
     ('client_min_messages', 'warning'),
     -- The fence must see a takeover that it waited for, not fail on it.
@@ -22,5 +25,6 @@ JOIN (VALUES
     ('jit', 'off')
 ) AS wanted (name, value) USING (name);
 
--- Every other level flushes the log before the reply, and is the administrator's choice.
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+-- Every other level flushes the log before the reply, and is the administrator's choice. It is set even so,
+-- or the session would follow a reload of the server's settings to `off`.
+SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false);

@@ -183,6 +183,16 @@ fn commits_are_synchronous_whatever_the_database_default() {
 }
 
 #[test]
+fn no_time_limit_of_the_database_cuts_a_wait_for_a_lock() {
+    let Some((database, location)) = new_database() else { return };
+    database.alter("SET lock_timeout = '20s'");
+    let space = open(&location, FORMAT).unwrap().acquire(1).unwrap();
+    run(&database.url, "ALTER TABLE queuebridge_records ADD wait text DEFAULT current_setting('lock_timeout')");
+    space.commit(vec![put("key", "value")]).unwrap();
+    assert_eq!(run(&database.url, "SELECT wait FROM queuebridge_records").unwrap(), "0");
+}
+
+#[test]
 fn a_url_that_cannot_work_is_refused_before_connecting() {
     let open_with = |option| open(&Location::Postgres(format!("postgres://127.0.0.1:0/queues?{option}")), FORMAT);
     assert_refused(open_with("sslmode=allow"), "sslmode must be");
