@@ -4,8 +4,6 @@ import dataclasses
 import hashlib
 import itertools
 import re
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,11 +14,7 @@ from harness import admit_rule, create_queue, queue_arn, receive, wait_until
 from harness.functions import emit, route
 from harness.wait import TIMEOUT_SECONDS
 
-
-@pytest.fixture(autouse=True)
-def strace():
-    if not shutil.which("strace") or subprocess.run(["strace", "-o", "/dev/null", "true"]).returncode:
-        pytest.skip("strace is not installed, or may not trace here")
+pytestmark = pytest.mark.usefixtures("strace")
 
 
 @dataclasses.dataclass

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::access::{Access, DeletedRole, ManagedPolicy, Role, SignIn};
 use crate::archives::{Archive, Archives, Discarded};
-use crate::buses::{Bus, Router, Rule};
+use crate::buses::{Bus, Intake, Router, Rule};
 use crate::catalog::{Catalog, Kind};
 use crate::clock::Clock;
 use crate::cluster::{self, Cluster, Stage};
@@ -124,6 +124,7 @@ pub struct Engine {
     pub remotes: Remotes,
     pub functions: Functions,
     pub router: Router,
+    pub intake: Intake,
     pub metrics: Metrics,
     pub(crate) archives: Archives,
     pub(crate) drivers: Drivers,
@@ -192,6 +193,7 @@ impl Engine {
             committers: TaskTracker::new(),
             tasks: TaskTracker::new(),
             router: Router::default(),
+            intake: Intake::default(),
             store: store.clone(),
             metrics: Metrics::default(),
             archives: Archives::default(),
@@ -217,11 +219,12 @@ impl Engine {
         // First: a shard deletes the queues that it has not been told of when it loads.
         self.announce_all();
         let (due, announced) = mpsc::unbounded_channel();
+        let deduplication_ids = self.settings.limits.deduplication_ids.get();
         let committers = self.shards.iter().map(|driver| Committer {
             engine: self.clone(),
             driver: driver.clone(),
             store: store.clone(),
-            limits: self.machine.shard_limits().divided_by(self.shards.len()),
+            limits: shard::Limits { deduplication_ids, ..self.machine.shard_limits().divided_by(self.shards.len()) },
             due: due.clone(),
             runtime: Handle::current(),
         });

@@ -93,6 +93,8 @@ pub struct Limits {
     pub upload_bytes: NonZeroUsize,
     /// All request bodies that are in memory at once (ours).
     pub request_memory_bytes: NonZeroUsize,
+    /// All answers that clients have yet to read (ours).
+    pub answer_memory_bytes: NonZeroUsize,
     /// A request's line and headers (ours).
     pub request_head_bytes: NonZeroUsize,
     /// The number of a request's headers (ours).
@@ -111,6 +113,8 @@ pub struct Limits {
     pub delay_seconds: u32,
     /// The longest `MessageRetentionPeriod`.
     pub retention_seconds: u32,
+    /// What the FIFO queues of one shard remember of recent sends (ours).
+    pub deduplication_ids: NonZeroUsize,
     /// Custom event buses of an account in a region (ours).
     pub event_buses: usize,
     /// Rules of one bus (ours).
@@ -161,6 +165,7 @@ impl Default for Limits {
             request_bytes: const { NonZeroUsize::new(8 << 20).unwrap() },
             upload_bytes: const { NonZeroUsize::new(70 << 20).unwrap() },
             request_memory_bytes: const { NonZeroUsize::new(512 << 20).unwrap() },
+            answer_memory_bytes: const { NonZeroUsize::new(256 << 20).unwrap() },
             request_head_bytes: const { NonZeroUsize::new(64 << 10).unwrap() },
             request_headers: const { NonZeroU8::new(100).unwrap() },
             request_head_seconds: const { NonZeroU32::new(30).unwrap() },
@@ -170,6 +175,7 @@ impl Default for Limits {
             purge_interval_seconds: 60,
             delay_seconds: 900,
             retention_seconds: 14 * 24 * 3600,
+            deduplication_ids: shard::Limits::default().deduplication_ids.try_into().expect("it is not zero"),
             event_buses: 10_000,
             rules_per_bus: 100_000,
             targets_per_rule: 5,

@@ -85,6 +85,8 @@ pub enum Refusal {
     PurgeInProgress,
     #[error("the queue has too many messages in flight")]
     OverLimit,
+    #[error("the shard remembers too many deduplication ids")]
+    TooManyIds,
     #[error("a stored record is damaged")]
     Corrupt,
 }

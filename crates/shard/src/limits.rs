@@ -12,11 +12,20 @@ pub struct Limits {
     pub lane_bytes: usize,
     /// Messages in flight in one queue (AWS's limit). At the limit, receives get nothing.
     pub in_flight: usize,
+    /// Deduplication ids of all FIFO queues together. At the limit, clients' sends to them are refused.
+    pub deduplication_ids: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { cache_bytes: 48 << 20, window: 4096, all_windows: 200_000, lane_bytes: 32 << 20, in_flight: 120_000 }
+        Self {
+            cache_bytes: 48 << 20,
+            window: 4096,
+            all_windows: 200_000,
+            lane_bytes: 32 << 20,
+            in_flight: 120_000,
+            deduplication_ids: 20_000_000,
+        }
     }
 }
 

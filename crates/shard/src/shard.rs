@@ -115,6 +115,7 @@ impl Shard {
             window: limits.window_among(0),
             read_ahead_bytes: limits.read_ahead_among(0),
             in_flight_max: limits.in_flight,
+            deduplication_ids: 0,
             batch: Batch::default(),
             cache: Cache::default(),
             trail: Recorder::default(),
@@ -193,6 +194,7 @@ impl Shard {
             Command::Extract { queue, positions, step } => {
                 return Ok(self.current(queue)?.inspect(request, Inspection::Extract(positions, step), now));
             }
+            Command::Send(id, _) if self.has_too_many_ids_for(id) => return Err(Refusal::TooManyIds),
             Command::Send(id, messages) => {
                 let sent = messages.into_iter().map(|message| self.send(id, message));
                 Reply::Sent(sent.collect::<Option<_>>().ok_or(Refusal::NoSuchQueue)?)
@@ -246,6 +248,12 @@ impl Shard {
                 Reply::Notes(notes.map(|(name, value)| (name.clone(), value.clone())).collect())
             }
         }))
+    }
+
+    /// Each id must be kept for its whole interval, so only the rate of sends can bound them.
+    fn has_too_many_ids_for(&self, id: QueueId) -> bool {
+        self.cx.deduplication_ids >= self.limits.deduplication_ids
+            && self.queues.all.get(&id).is_some_and(|(queue, _)| queue.settings().fifo)
     }
 
     pub fn loaded(&mut self, now: Timestamp, purpose: Purpose, answers: Vec<Records>) -> Result<(), Corrupt> {

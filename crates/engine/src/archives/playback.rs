@@ -149,7 +149,7 @@ fn play(
             Stock::new(Hop::Replayed, &replay.arn, &replay.bus_arn).of(original.trace_id(), Some(event.trace_id())),
         );
         let key_name = bus.as_ref().and_then(|bus| bus.key.as_deref());
-        fan_out::route(engine, &replay.bus_arn, key_name, &event, audience, effects)
+        fan_out::route(engine, &replay.bus_arn, key_name, &event, audience, 0, effects)
     })?;
     key.inspect(|key| key.seal_effects(&mut effects[start..]));
     Ok(true)

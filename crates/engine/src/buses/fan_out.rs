@@ -63,13 +63,15 @@ pub(crate) fn is_full(effects: &Effects) -> bool {
     weight(effects) >= COMMIT_BYTES_MAX
 }
 
-/// `key_name` is the bus's. Adds nothing and fails if the event could be stored only in clear.
+/// `key_name` is the bus's, and `held` is the [`weight`] of what the same commit holds apart from `effects`.
+/// Adds nothing and fails if the event could be stored only in clear.
 pub(crate) fn route(
     engine: &Engine,
     bus_arn: &str,
     key_name: Option<&str>,
     event: &Event,
     audience: &Audience,
+    held: usize,
     effects: &mut Effects,
 ) -> Result<(), KeyError> {
     let key = key_name.map(|name| engine.keyring.data_key(name)).transpose()?;
@@ -80,7 +82,7 @@ pub(crate) fn route(
         effects.extend(fan_out.withhold(key, audience.clone(), None, error));
         return Ok(());
     }
-    fan_out.serve(audience, effects).inspect_err(|_| effects.truncate(start))?;
+    fan_out.serve(audience, held, effects).inspect_err(|_| effects.truncate(start))?;
     if let Some(key) = &key {
         key.seal_effects(&mut effects[start..]);
     }
@@ -95,14 +97,14 @@ struct FanOut<'a, 'e> {
 }
 
 impl FanOut<'_, '_> {
-    fn serve(&self, audience: &Audience, effects: &mut Effects) -> Result<(), KeyError> {
+    fn serve(&self, audience: &Audience, held: usize, effects: &mut Effects) -> Result<(), KeyError> {
         let Self { engine, bus_arn, event, .. } = *self;
         let mut rules = engine.router.matches(engine, bus_arn, event.root(), audience.serials == Audience::ALL.serials);
         rules.retain(|compiled| audience.includes(compiled.rule()));
         if audience.serials == Audience::ALL.serials {
             effects.push(remarks::put(event, bus_arn, rules.iter().map(|compiled| &*compiled.rule().arn)));
         }
-        let (mut bytes, mut weighed) = (0, 0);
+        let (mut bytes, mut weighed) = (held, 0);
         for compiled in &rules {
             let rule = compiled.rule();
             bytes += weight(&effects[weighed..]);
@@ -160,6 +162,6 @@ pub(crate) fn resume(engine: &Engine, payload: &[u8], arrived: Option<Timestamp>
     let Task::Rest { event, bus_arn, audience } = shard::decode(payload).map_err(|_| KeyError::Damaged)?;
     let event = Parcel { arrived: arrived.unwrap_or(event.arrived), ..event }.event().map_err(|_| KeyError::Damaged)?;
     let (bus, mut effects) = (engine.catalog.get::<Bus>(bus_arn), Effects::new());
-    route(engine, bus_arn, bus.as_ref().and_then(|bus| bus.key.as_deref()), &event, &audience, &mut effects)?;
+    route(engine, bus_arn, bus.as_ref().and_then(|bus| bus.key.as_deref()), &event, &audience, 0, &mut effects)?;
     Ok(effects)
 }

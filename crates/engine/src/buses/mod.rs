@@ -4,6 +4,7 @@
 mod bus;
 mod event;
 pub(crate) mod fan_out;
+mod intake;
 mod router;
 mod rule;
 
@@ -13,6 +14,7 @@ use shard::TraceId;
 pub use self::bus::{Bus, BusArn, DEFAULT_BUS};
 pub use self::event::{ENTRIES_BYTES_LIMIT, Entry, EntryError, Event, Stamped};
 use self::fan_out::Audience;
+pub use self::intake::{Intake, Routing};
 pub(crate) use self::router::CompiledRule;
 pub use self::router::Router;
 pub use self::rule::{EventPattern, Rule};
@@ -59,10 +61,22 @@ pub fn put(
     sender: &Sender,
     effects: &mut Effects,
 ) -> Result<(), PutError> {
+    put_beside(engine, bus_arn, event, sender, 0, effects)
+}
+
+/// Like [`put`], for a commit that also holds other effects, of the weight `held`.
+pub(crate) fn put_beside(
+    engine: &Engine,
+    bus_arn: &str,
+    event: &Event,
+    sender: &Sender,
+    held: usize,
+    effects: &mut Effects,
+) -> Result<(), PutError> {
     let bus = engine.catalog.get::<Bus>(bus_arn);
     admit(engine, bus_arn, bus.as_deref(), event, sender)?;
     let key = bus.as_ref().and_then(|bus| bus.key.as_deref());
-    Ok(fan_out::route(engine, bus_arn, key, event, &Audience::ALL, effects)?)
+    Ok(fan_out::route(engine, bus_arn, key, event, &Audience::ALL, held, effects)?)
 }
 
 /// Like [`put`], for a rule that sends on an event of its own bus. In another region the event gets a new id.

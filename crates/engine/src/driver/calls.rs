@@ -33,6 +33,28 @@ fn unrefused<T>(result: Result<T, CallError>) -> Result<T, Unavailable> {
     result.map_err(Unavailable::damaged)
 }
 
+/// Room for a command's bytes. A caller that goes away leaves its command in the batch, so the room stays taken until
+/// that batch is committed.
+struct Admitted<'a> {
+    driver: &'a Driver,
+    room: Option<SemaphorePermit<'a>>,
+}
+
+impl Drop for Admitted<'_> {
+    fn drop(&mut self) {
+        let Some((room, driver)) = self.room.take().and_then(|room| Some((room, self.driver.this.upgrade()?))) else {
+            return;
+        };
+        let bytes = room.num_permits();
+        room.forget();
+        tokio::spawn(async move {
+            // Commands keep their order, so this is answered no sooner than the one that was left.
+            _ = driver.call(Command::Transfer(Vec::new())).await;
+            driver.uncommitted_bytes.add_permits(bytes);
+        });
+    }
+}
+
 impl Driver {
     async fn call(&self, command: Command) -> Result<Reply, Unavailable> {
         Ok(self.exchange(command, &Claims::Nothing, pending::<()>).await?.1)
@@ -46,14 +68,18 @@ impl Driver {
         }
     }
 
-    async fn admit(&self, bytes: usize) -> SemaphorePermit<'_> {
-        let permits = bytes.min(UNCOMMITTED_BYTES_MAX) as u32;
-        self.uncommitted_bytes.acquire_many(permits).await.expect("the semaphore is never closed")
+    /// For a command that brings new data. It waits until there is room for that.
+    async fn call_with(&self, bytes: usize, command: Command) -> Result<Reply, Unavailable> {
+        let room = self.uncommitted_bytes.acquire_many(bytes.min(UNCOMMITTED_BYTES_MAX) as u32).await;
+        let mut admitted = Admitted { driver: self, room: Some(room.expect("the semaphore is never closed")) };
+        let reply = self.call(command).await;
+        admitted.room = None;
+        reply
     }
 
     pub async fn send(&self, queue: QueueId, messages: Vec<NewMessage>) -> Result<Vec<Sent>, CallError> {
-        let _permit = self.admit(messages.iter().map(|message| message.stored.len()).sum()).await;
-        expect!(self.call(Command::Send(queue, messages)).await?, Reply::Sent(sent) => sent)
+        let bytes = messages.iter().map(|message| message.stored.len()).sum();
+        expect!(self.call_with(bytes, Command::Send(queue, messages)).await?, Reply::Sent(sent) => sent)
     }
 
     /// Waits for a message for up to `wait`, in real time. Dropping the future withdraws the receive.
@@ -145,9 +171,8 @@ impl Driver {
 
     /// Makes new work happen, all or none.
     pub async fn apply(&self, effects: Effects) -> Result<(), Unavailable> {
-        let bytes = effects.iter().map(|(_, effect)| effect.payload_bytes());
-        let _permit = self.admit(bytes.sum()).await;
-        self.call(Command::Transfer(vec![Step { source: Source::Outside, effects }])).await.map(drop)
+        let bytes = crate::buses::fan_out::weight(&effects);
+        self.call_with(bytes, Command::Transfer(vec![Step { source: Source::Outside, effects }])).await.map(drop)
     }
 
     pub(crate) async fn accept(&self, from: ShardId, tasks: Vec<Task>) -> Result<(), Unavailable> {

@@ -6,6 +6,7 @@ use shard::Refusal;
 use wire::Error;
 use wire::sqs::error::{
     INTERNAL_FAILURE, INVALID_PARAMETER_VALUE, OVER_LIMIT, PURGE_QUEUE_IN_PROGRESS, QUEUE_DOES_NOT_EXIST,
+    REQUEST_THROTTLED,
 };
 
 use crate::driver::CallError;
@@ -31,6 +32,9 @@ impl From<CallError> for Error {
             }
             CallError::Refused(Refusal::OverLimit) => {
                 OVER_LIMIT.with("The maximum number of in flight messages is reached.")
+            }
+            CallError::Refused(Refusal::TooManyIds) => {
+                REQUEST_THROTTLED.with("FIFO queues were sent too many messages in the last minutes. Try again.")
             }
             CallError::Refused(Refusal::Corrupt) => INTERNAL_FAILURE.with("A stored message is damaged."),
         }

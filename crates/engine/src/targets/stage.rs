@@ -34,7 +34,7 @@ impl Target {
     ) -> Result<(), Failure> {
         match self.kind {
             Kind::Queue => self.enqueue(engine, entry, bounce, effects),
-            Kind::Bus => self.put(engine, entry, effects),
+            Kind::Bus => self.put(engine, entry, 0, effects),
             Kind::Function => {
                 let function = self.function(engine)?;
                 engine.invoke_later(
@@ -121,10 +121,17 @@ impl Target {
         Ok(function)
     }
 
-    fn put(&self, engine: &Engine, entry: &Entry, effects: &mut Effects) -> Result<(), Failure> {
+    /// Stages for a bus, in a commit that also holds other effects of the weight `held`.
+    pub(crate) fn put(
+        &self,
+        engine: &Engine,
+        entry: &Entry,
+        held: usize,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
         self.with_event(engine, entry, |event| {
             let start = effects.len();
-            buses::put(engine, &self.config.arn, event, &Sender::Service(&self.config.actor), effects)?;
+            buses::put_beside(engine, &self.config.arn, event, &Sender::Service(&self.config.actor), held, effects)?;
             if let Some(lineage) = entry.lineage {
                 effects.insert(start, self.remarks.sent.ending(lineage, Some(event.trace_id())));
             }

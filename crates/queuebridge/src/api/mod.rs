@@ -24,7 +24,7 @@ use wire::{Arn, Call, Error, Operation, Service};
 
 pub use self::sqs::edit_statements;
 use crate::auth::{Demand, Permit, Visitor};
-use crate::server::{Server, Transport};
+use crate::server::{AnswerRoom, Server, Transport};
 
 /// Who is calling, and what they may reach.
 pub struct Caller<'a> {
@@ -38,6 +38,7 @@ pub struct Caller<'a> {
     pub transport: Transport,
     /// The id that the response will carry.
     pub request_id: uuid::Uuid,
+    pub answer: &'a AnswerRoom<'a>,
 }
 
 impl Caller<'_> {
@@ -134,6 +135,7 @@ pub async fn answer(
         Ok(identity) => identity,
         Err(error) => return call.fail(&error),
     };
+    let room = server.answers.room();
     let caller = Caller {
         engine: &server.engine,
         identity,
@@ -143,8 +145,9 @@ pub async fn answer(
         parts,
         transport,
         request_id: call.request_id(),
+        answer: &room,
     };
-    match call.service {
+    let (head, body) = match call.service {
         Service::Cloudwatch => cloudwatch::handle(&caller, &call).await,
         Service::Events => events::handle(&caller, &call).await,
         Service::Scheduler => scheduler::handle(&caller, &call).await,
@@ -154,4 +157,6 @@ pub async fn answer(
         Service::Iam => iam::handle(&caller, &call).await,
         Service::Sts => sts::handle(&caller, &call).await,
     }
+    .into_parts();
+    room.hold(body).map_or_else(|error| call.fail(&error), |body| wire::Response::from_parts(head, body))
 }

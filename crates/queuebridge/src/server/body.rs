@@ -5,14 +5,14 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use wire::{Error, ErrorKind};
 
-use super::budget::{Share, UNCOUNTED_BYTES};
+use super::budget::{Budget, Share, UNCOUNTED_BYTES};
 
 pub const UNAVAILABLE: ErrorKind = ErrorKind::new("ServiceUnavailable", 503);
 const TOO_LARGE: ErrorKind = ErrorKind::new("RequestEntityTooLarge", 413);
 const INCOMPLETE: ErrorKind = ErrorKind::new("IncompleteBody", 400);
 
 /// A body that announces too many bytes is refused before any is asked for.
-pub async fn read(mut body: Incoming, bytes_max: usize, share: &mut Share<'_>) -> Result<Bytes, Error> {
+pub async fn read(mut body: Incoming, bytes_max: usize, share: &mut Share<&Budget>) -> Result<Bytes, Error> {
     let too_large = || TOO_LARGE.with(format!("The request's body must have at most {bytes_max} bytes."));
     let announced = body.size_hint().exact().map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
     let capacity_max = announced.unwrap_or(bytes_max);

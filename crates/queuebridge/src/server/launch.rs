@@ -63,6 +63,7 @@ impl Server {
             remotes: config.remotes,
         };
         let server = Self {
+            answers: super::Answers::new(settings.limits.answer_memory_bytes.get()),
             engine: Engine::start(settings).await?,
             gate: Gate { allowed_hosts },
             test_clock: options.test_clock,

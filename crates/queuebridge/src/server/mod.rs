@@ -1,5 +1,6 @@
 //! The network side: one port for everything, the limits on what clients may take, and an orderly end.
 
+mod answers;
 mod body;
 mod budget;
 mod connection;
@@ -22,6 +23,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
+pub use self::answers::{AnswerRoom, Answers};
 pub use self::budget::check_limits;
 pub use self::launch::Options;
 use self::listener::Front;
@@ -36,6 +38,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 pub struct Server {
     pub engine: Arc<Engine>,
     pub gate: Gate,
+    pub answers: Answers,
     pub test_clock: bool,
     pub metrics_token: Option<MetricsToken>,
     /// Set once the templates of `--apply` are applied.

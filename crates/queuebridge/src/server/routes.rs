@@ -11,11 +11,11 @@ use bytes::Bytes;
 use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
-use http_body_util::{Either, Full};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::{Body, Incoming};
 use tower_service::Service;
 
-use super::budget::Share;
+use super::budget::{Budget, Share};
 use super::connection::Session;
 use super::patience::Awaited;
 use super::{Server, body, metrics};
@@ -79,7 +79,7 @@ async fn admit<'a>(
     session: &Session,
     parts: &'a Parts,
     incoming: Incoming,
-    share: &mut Share<'_>,
+    share: &mut Share<&Budget>,
 ) -> Result<(Option<Visitor<'a>>, Bytes), Response> {
     let (Server { engine, gate, .. }, limits) = (&*session.front.server, session.limits());
     if !engine.is_current() && !is_open(parts) {
@@ -109,7 +109,17 @@ async fn answer_own(
         Some(Err(error)) => return Ok(control::refusal(&error).map(Either::Right)),
         None => {}
     }
-    Ok(session.front.own_routes.clone().call(request).await?.map(Either::Right))
+    let response = session.front.own_routes.clone().call(request).await?;
+    // One of unknown length is made as it is read.
+    if response.size_hint().exact().is_none() {
+        return Ok(response.map(Either::Right));
+    }
+    let (head, body) = response.into_parts();
+    let body = body.collect().await.expect("a body of known length is in memory").to_bytes();
+    Ok(match session.front.server.answers.room().hold(body) {
+        Ok(body) => whole(http::Response::from_parts(head, body)),
+        Err(error) => control::refusal(&error).map(Either::Right),
+    })
 }
 
 /// Whether anyone may ask for it.

@@ -40,6 +40,10 @@ pub(super) struct Deduplication {
 }
 
 impl Deduplication {
+    pub fn count(&self) -> usize {
+        self.generations.iter().map(|generation| generation.keys.len()).sum()
+    }
+
     pub fn find(&self, key: DeduplicationKey, now: Timestamp) -> Option<Sent> {
         let found = |generation: &Generation| {
             let &(millis, [high, low]) = generation.keys.get(&key)?;

@@ -54,6 +54,8 @@ pub(crate) struct Context {
     pub window: usize,
     pub read_ahead_bytes: usize,
     pub in_flight_max: usize,
+    /// Of all queues, as of each one's last flush.
+    pub deduplication_ids: usize,
     pub batch: Batch,
     pub cache: Cache,
     pub trail: Recorder,
@@ -104,6 +106,8 @@ pub(crate) struct Queue {
     cursor_sent_at: Timestamp,
     hidden: BTreeSet<(Timestamp, Seq)>,
     deduplication: Deduplication,
+    /// This queue's part of [`Context::deduplication_ids`].
+    counted_ids: usize,
     /// When each receive that can be repeated was made, and the messages that it returned.
     attempts: HashMap<DeduplicationKey, (Timestamp, Vec<Option<Seq>>), FixedState>,
     receivers: Receivers,
@@ -141,6 +145,7 @@ impl Queue {
             cursor_sent_at: Timestamp::MIN,
             hidden: BTreeSet::new(),
             deduplication: Deduplication::default(),
+            counted_ids: 0,
             attempts: HashMap::default(),
             receivers: Receivers::default(),
             inspections: Inspections::default(),
@@ -305,6 +310,7 @@ impl Queue {
         let (keys, next) = (self.message_keys(), self.record.next);
         cx.trail.mark_position(self.record.id, next, Change::Purged);
         cx.cache.remove_queue(self.record.id);
+        cx.deduplication_ids -= self.counted_ids;
         let record = QueueRecord {
             floor: next,
             deduplication_floor: next,
@@ -323,6 +329,7 @@ impl Queue {
     pub fn delete(self, cx: &mut Context) -> [Range<Key>; 3] {
         let keys = self.message_keys();
         cx.cache.remove_queue(self.record.id);
+        cx.deduplication_ids -= self.counted_ids;
         cx.batch.delete(Kind::Queue.key(self.record.id.0));
         self.receivers.refuse_all(&mut cx.batch);
         self.inspections.refuse_all(&mut cx.batch);
@@ -344,6 +351,8 @@ impl Queue {
 
         let QueueRecord { id, settings, next, .. } = self.record;
         let forget_at = self.deduplication.flush(id, cx.now, settings.delay, &mut cx.batch);
+        cx.deduplication_ids -= std::mem::replace(&mut self.counted_ids, self.deduplication.count());
+        cx.deduplication_ids += self.counted_ids;
         self.record.deduplication_floor = self.deduplication.first().unwrap_or(next);
         let parked_from = self.groups.first_parked().map(|(from, _)| from);
         self.record.floor = self.chunks.first().into_iter().chain(parked_from).fold(self.cursor, Ord::min);

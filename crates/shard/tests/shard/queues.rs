@@ -234,6 +234,32 @@ fn at_the_in_flight_limit_only_a_short_poll_of_a_standard_queue_is_refused() {
 }
 
 #[test]
+fn at_the_limit_on_deduplication_ids_fifo_sends_are_refused_until_some_are_forgotten() {
+    let mut sim = Sim::new(0, Limits { deduplication_ids: 2, ..Limits::default() });
+    let [first, second, standard] =
+        [(1, true), (2, true), (3, false)].map(|(id, fifo)| sim.create(HOME, id, settings(fifo)));
+    let mut number = 0;
+    let mut takes = |sim: &mut Sim, queues: &[QueueAddress]| {
+        let send = |queue: &QueueAddress| {
+            number += 1;
+            let deduplication = Some(DeduplicationKey::of("", &number.to_string()));
+            let message = NewMessage { deduplication, ..sim.message("body", Some("group")) };
+            !matches!(sim.call(HOME, Command::Send(queue.id, vec![message])), Reply::Refused(Refusal::TooManyIds))
+        };
+        queues.iter().map(send).collect::<Vec<_>>()
+    };
+    assert_eq!(takes(&mut sim, &[first, second, first, standard]), [true, true, false, true]);
+    sim.crash(HOME);
+    sim.settle(HOME);
+    assert_eq!(takes(&mut sim, &[second]), [false]);
+    sim.advance(seconds(360));
+    assert_eq!(takes(&mut sim, &[first, second, first]), [true, true, false]);
+    sim.call(HOME, Command::Purge { queue: first.id, spacing: Duration::ZERO });
+    sim.call(HOME, Command::DeleteQueue(second.id));
+    assert_eq!(takes(&mut sim, &[first; 3]), [true, true, false]);
+}
+
+#[test]
 fn a_message_stays_when_its_dead_letter_queue_has_gone() {
     let (mut sim, queue) = with_queue(false);
     fill(&mut sim, queue, 1, |_| None);

@@ -4,6 +4,7 @@ use outbound::failure::{ErrorCode, Failure};
 use uuid::Uuid;
 
 use super::{Execution, Piece};
+use crate::buses::fan_out::weight;
 use crate::driver::Effects;
 use crate::pipes::driver::Flow;
 use crate::pipes::journal::{Data, Part, Step};
@@ -11,7 +12,7 @@ use crate::pipes::plan::{Dialect, Stage};
 use crate::pipes::scaling::retry_pause;
 use crate::pipes::source::Claimed;
 use crate::pipes::verdict::{self, Report};
-use crate::targets::{CallFailure, Entry, Reply};
+use crate::targets::{CallFailure, Entry, Kind, Reply};
 
 /// What a stage gave back.
 pub(super) enum Answer {
@@ -142,12 +143,19 @@ impl Execution<'_> {
     async fn stage(&mut self, stage: &Stage, load: &Load) -> Option<String> {
         let Flow { engine, plan, source, .. } = self.flow;
         let (is_atomic, mut apart) = (source.is_local() && plan.is_local_move(), Effects::new());
+        let mut multiplied = 0;
         for (&origin, entry) in load.origins.iter().zip(&load.entries) {
             if !self.fates.may_send(origin) {
                 continue;
             }
             let mut effects = Effects::with_capacity(2);
-            let staged = stage.target.stage(engine, entry, &mut effects);
+            // Rules multiply an event, and what they make of the whole batch must fit one commit and the budget.
+            let staged = match stage.target.kind() {
+                Kind::Bus => {
+                    stage.target.put(engine, entry, multiplied, &mut effects).map(|()| multiplied += weight(&effects))
+                }
+                _ => stage.target.stage(engine, entry, &mut effects),
+            };
             let sources = origin.map_or(self.messages, |position| &self.messages[position..=position]);
             if let Some(key) = sources.iter().find_map(Claimed::sealed_with).or(plan.key.as_ref()) {
                 key.seal_effects(&mut effects);
@@ -158,6 +166,7 @@ impl Execution<'_> {
                 (Err(failure), _) => self.fail(origin, failure, stage),
             }
         }
+        self.charge.grow(multiplied);
         if !apart.is_empty()
             && self.fates.done() > 0
             && let Err(error) = engine.apply(apart).await

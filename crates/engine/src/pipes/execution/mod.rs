@@ -45,7 +45,7 @@ struct Execution<'a> {
     flow: &'a Flow,
     messages: &'a [Claimed],
     flushed_at: Timestamp,
-    /// For what the enrichment gives.
+    /// For what the enrichment gives, and what a bus's rules make of the batch.
     charge: Charge,
     fates: Fates,
     journal: Journal<'a>,
@@ -82,7 +82,7 @@ pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
         () = flow.engine.clock.sleep_until(flushed_at + EXECUTION_TIME_MAX), if flow.plan.dialect == Dialect::Pipe => false,
     };
     let should_slow = execution.conclude(is_in_time);
-    let Execution { fates, journal, witness, .. } = execution;
+    let Execution { fates, journal, witness, charge, .. } = execution;
     flow.meters.own.add(Stat::MessagesDone, fates.done());
     flow.meters.own.add(Stat::MessagesFailed, fates.failed());
     let (records, mut fates): (_, Vec<_>) =
@@ -94,7 +94,7 @@ pub(super) async fn run(flow: &Arc<Flow>, items: Vec<Item>) -> bool {
         if !records.is_empty() {
             journal::deliver(&shared, &records).await;
         }
-        drop(charges);
+        drop((charges, charge));
     });
     should_slow
 }

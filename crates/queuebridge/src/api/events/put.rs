@@ -46,6 +46,7 @@ async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -
     if size >= ENTRIES_BYTES_LIMIT {
         return Err(VALIDATION.with(EntryError::TooLarge.to_string()));
     }
+    let routing = caller.engine.intake.enter().await;
     caller.engine.check_room()?;
     let (now, mut effects) =
         (caller.engine.clock.now(), Effects::with_capacity(EFFECTS_PER_EVENT * request.entries.len()));
@@ -55,7 +56,7 @@ async fn put_all(caller: &Caller<'_>, request: &PutEventsRequest, size: usize) -
         let stamped = run.iter().map(|given| entry(caller, given).stamp(now));
         results.extend(stamped.map(|stamped| put(caller, &bus_arn, &stamped, &mut effects)));
     }
-    caller.engine.apply(effects).await?;
+    routing.commit(caller.engine, effects).await?;
     let failed = results.iter().filter(|result| result.event_id.is_none()).count();
     Ok(PutEventsResponse { failed_entry_count: Some(failed as i32), entries: Some(results) })
 }

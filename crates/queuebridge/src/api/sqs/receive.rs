@@ -30,7 +30,7 @@ pub async fn receive(caller: &Caller<'_>, request: ReceiveMessageRequest) -> Res
     let hide = Hide::For { timeout, attempt: attempt.map(|id| DeduplicationKey::of("", id)) };
 
     let receive = Receive { hide, ..queue.receive(engine, max as usize) };
-    let received = queue.read(engine, receive, wait).await?;
+    let received = queue.read(engine, receive, wait, |bytes| caller.answer.make_room(bytes)).await?;
     let messages = received.iter().map(|one| describe(caller, &queue, one, &request)).collect::<Result<Vec<_>, _>>()?;
     Ok(ReceiveMessageResult { messages: (!messages.is_empty()).then_some(messages) })
 }
