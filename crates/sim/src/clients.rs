@@ -140,7 +140,9 @@ impl User {
             let Some(queue) = self.queue(Place::Queue(stop)) else { continue };
             let (asked, asked_at) = (self.world.next_position(), self.engine.clock.now());
             let receive = queue.receive(&self.engine, fastrand::usize(1..=10));
-            let Ok(received) = queue.read(&self.engine, receive, Duration::from_secs(pick([0, 1, 5]))).await else {
+            let Ok(received) =
+                queue.read(&self.engine, receive, Duration::from_secs(pick([0, 1, 5])), |_| Ok(())).await
+            else {
                 continue;
             };
             let letters: Vec<_> = received.iter().map(|one| letter(&queue, one)).collect();
