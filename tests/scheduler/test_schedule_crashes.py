@@ -83,3 +83,11 @@ def test_a_kill_while_many_fire_together_loses_and_repeats_none(start_durable_se
     world.server.restart()
     wait_until(lambda: world.names() == [])
     assert depth(world.server.sqs, world.url) == count
+
+
+def test_a_create_that_is_retried_after_its_schedule_has_gone_and_a_crash_does_not_fire_again(start_durable_server):
+    world = World(start_durable_server("--test-clock"))
+    for token, firings in [("a", 1), ("b", 1), ("a", 0)]:
+        world.create("once", "at(2001-01-01T00:00:00)", ClientToken=token, ActionAfterCompletion="DELETE")
+        assert (len(world.fired()), world.names()) == (firings, [])
+        world.server.restart()

@@ -53,6 +53,7 @@ fn kinds() -> Vec<Kind> {
         Kind::of::<Archive>(),
         Kind::of::<Discarded>(),
         Kind::of::<schedules::Schedule>(),
+        Kind::of::<schedules::Completed>(),
         Kind::of::<schedules::RuleTimer>(),
         Kind::of::<schedules::Rearming>(),
         Kind::of::<schedules::Group>(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use shard::{TaskKey, Timestamp};
 
-use super::{Schedule, Task, invocation, rule};
+use super::{Completed, Schedule, Task, invocation, rule};
 use crate::buses::fan_out;
 use crate::driver::{DueLane, Effects, RECONNECT_PAUSE, Settlement, Taken, Unavailable};
 use crate::engine::Engine;
@@ -35,9 +35,10 @@ async fn settle(engine: &Arc<Engine>, tasks: Vec<Taken>) -> Result<(), Unavailab
             Task::Schedule(arn) => fire_schedule(engine, arn, taken.key, now, &mut effects),
             Task::Rule(key) => rule::fire(engine, key, taken.key, now, &mut effects),
             Task::Completion(arn) => {
-                if engine.catalog.get::<Schedule>(arn).is_some_and(|done| done.settings.delete_after_completion) {
+                if let Some(done) = engine.catalog.get::<Schedule>(arn).filter(|it| it.settings.delete_after_completion)
+                {
                     edit.remove::<Schedule>(arn);
-                    completions.push(taken);
+                    completions.push((done, taken));
                     continue;
                 }
             }
@@ -52,6 +53,8 @@ async fn settle(engine: &Arc<Engine>, tasks: Vec<Taken>) -> Result<(), Unavailab
     if completions.is_empty() {
         drop(edit);
     } else {
+        let (done, completions): (Vec<_>, Vec<_>) = completions.into_iter().unzip();
+        Completed::record(engine, &mut edit, &done);
         // The tasks outlive the deletions, so a crash between the two commits loses none.
         edit.commit().await?;
         Settlement::commit_all(completions.into_iter().map(|task| task.finish(Vec::new())).collect()).await?;

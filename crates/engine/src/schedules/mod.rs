@@ -28,6 +28,7 @@ pub(crate) use self::firing::run;
 pub use self::group::{DEFAULT_GROUP, Group};
 pub(crate) use self::invocation::repeat;
 pub use self::invocation::{check_target, retry_policy};
+pub(crate) use self::recent::Completed;
 pub use self::recent::RecentRequests;
 pub(crate) use self::rule::RuleTimer;
 pub use self::rule::time_rule;

@@ -1,7 +1,5 @@
 //! A schedule as the catalog defines it. All are in memory, so each is kept small.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shard::Timestamp;
@@ -12,7 +10,6 @@ use super::Rearming;
 use super::timer::{Timer, Timing};
 use crate::access::Grant;
 use crate::catalog::{Definition, Edit};
-use crate::engine::Engine;
 
 /// What a create or an update says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,13 +42,6 @@ impl Definition for Schedule {
 
     fn name(&self) -> &str {
         &self.arn
-    }
-
-    fn changed(engine: &Arc<Engine>, old: Option<&Arc<Self>>, new: Option<&Arc<Self>>) {
-        if let Some(done) = old.filter(|old| new.is_none() && old.settings.delete_after_completion) {
-            let requests = done.created_by.into_iter().chain(done.updated_by);
-            requests.for_each(|fingerprint| engine.schedules.completed.add(&done.arn, fingerprint));
-        }
     }
 }
 
