@@ -13,6 +13,7 @@ from delivery_support import (
     queue,
     retries,
     rule_arn,
+    undelivered,
 )
 
 from harness import BINARY, Reply, admit_rule, depth, receive, wait_until
@@ -88,6 +89,40 @@ def test_equal_payloads_that_failed_far_apart_all_reach_a_fifo_target(start_serv
     assert len({message["MessageId"] for message in receive(server.sqs, target, 3, timeout=10)}) == 3
 
 
+@pytest.mark.parametrize("has_dead_letter_queue", [True, False])
+@pytest.mark.parametrize("sender", ["rule", "schedule"])
+def test_equal_payloads_all_reach_a_fifo_target_behind_another_bus(server, sender, has_dead_letter_queue):
+    to_dead = dead_letter_queue(server)[1] if has_dead_letter_queue else {}
+    late = {"Arn": arn("events", "event-bus/late"), "RoleArn": ROLE} | to_dead
+    add_rule(server, late)
+    for number in range(3):
+        if sender == "rule":
+            put(server)
+        else:
+            event = {"Input": "{}", "EventBridgeParameters": {"Source": "orders", "DetailType": "test"}}
+            schedule(server, late | event, Name=f"s{number}")
+    wait_until(lambda: (depth(server.sqs, "dead") if has_dead_letter_queue else len(undelivered(server))) == 3)
+    target = ticks_behind_a_new_bus(server)
+    done = redrive(server) if has_dead_letter_queue else json.loads(command(server, "redrive", "--json"))
+    assert (done["redriven"], len(receive(server.sqs, target, 3, timeout=10))) == (3, 3)
+
+
+def test_equal_payloads_that_were_put_on_a_missing_bus_all_reach_a_fifo_target(server):
+    put(server, count=3, bus="late")
+    target = ticks_behind_a_new_bus(server)
+    command(server, "redrive")
+    receive(server.sqs, target, 3, timeout=10, delete=True)
+    put(server, count=3, bus="late")
+    assert (len(receive(server.sqs, target)), depth(server.sqs, target)) == (1, 1)
+
+
+def ticks_behind_a_new_bus(server):
+    server.events.create_event_bus(Name="late")
+    url, target_arn = queue(server, "ticks.fifo", "late/orders", ContentBasedDeduplication=True)
+    add_rule(server, {"Arn": target_arn, "Input": '"tick"', "SqsParameters": {"MessageGroupId": "g"}}, bus="late")
+    return url
+
+
 def test_a_dry_run_finds_the_targets_that_still_refuse_and_counts_nothing(server):
     (dead, to_dead), (closed, closed_arn) = dead_letter_queue(server), queue(server, "closed")
     bus = {"Arn": arn("events", "event-bus/missing"), "RoleArn": ROLE}
@@ -132,11 +167,10 @@ def test_a_client_cannot_write_a_letter_that_a_redrive_would_deliver(server):
 
 def schedule(server, target, **settings):
     server.client("scheduler").create_schedule(
-        Name="once",
         ScheduleExpression="at(2020-01-01T00:00:00)",
         FlexibleTimeWindow={"Mode": "OFF"},
         Target={"RoleArn": ROLE} | target,
-        **settings,
+        **{"Name": "once"} | settings,
     )
 
 

@@ -144,7 +144,7 @@ fn play(
     }
     let (bus, start) = (Bus::find(engine, &replay.bus_arn), effects.len());
     original.renewed(Some(&replay.name), |mut event: Event| {
-        (event.arrived, event.hops, event.trace_header) = (engine.clock.now(), 0, None);
+        (event.arrived, event.hops, event.trace_header, event.is_redriven) = (engine.clock.now(), 0, None, false);
         effects.push(
             Stock::new(Hop::Replayed, &replay.arn, &replay.bus_arn).of(original.trace_id(), Some(event.trace_id())),
         );

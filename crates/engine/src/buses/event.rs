@@ -128,6 +128,7 @@ impl Stamped<'_> {
             arrived: self.arrived,
             trace_header: entry.trace_header,
             hops: 0,
+            is_redriven: false,
         })
     }
 }
@@ -151,13 +152,23 @@ pub struct Event<'a> {
     pub trace_header: Option<&'a str>,
     /// How often a rule has sent it from one bus to another.
     pub hops: u8,
+    /// Whether a redrive has sent it, or what it was made from.
+    pub is_redriven: bool,
 }
 
 impl<'a> Event<'a> {
     /// An event from the text that [`json`](Self::json) gave.
     pub fn parse(json: &'a str, arrived: Timestamp) -> Result<Self, JsonError> {
         let (document, json_bytes) = (Document::parse(json)?, json.len());
-        Ok(Self { document, json: Cow::from(json).into(), json_bytes, arrived, trace_header: None, hops: 0 })
+        Ok(Self {
+            document,
+            json: Cow::from(json).into(),
+            json_bytes,
+            arrived,
+            trace_header: None,
+            hops: 0,
+            is_redriven: false,
+        })
     }
 
     pub fn root(&self) -> Value<'_> {

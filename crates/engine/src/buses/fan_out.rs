@@ -54,6 +54,10 @@ enum Task<'a> {
     },
 }
 
+pub(crate) fn lane(bus_arn: &str) -> Lane {
+    Lane::Work { kind: LANE_KIND.into(), name: bus_arn.into() }
+}
+
 pub(crate) fn weight(effects: &[(shard::ShardId, Effect)]) -> usize {
     effects.iter().map(|(_, effect)| EFFECT_BYTES + effect.payload_bytes()).sum()
 }
@@ -131,7 +135,7 @@ impl FanOut<'_, '_> {
 
     fn task(&self, audience: Audience) -> (Lane, Bytes) {
         let payload = shard::encode(&Task::Rest { event: Parcel::of(self.event), bus_arn: self.bus_arn, audience });
-        (Lane::Work { kind: LANE_KIND.into(), name: self.bus_arn.into() }, payload)
+        (lane(self.bus_arn), payload)
     }
 
     fn withhold(&self, key: &Key, audience: Audience, rule_arn: Option<&str>, error: KeyError) -> Effects {
@@ -157,10 +161,10 @@ pub(crate) fn parcel(payload: &[u8]) -> Result<Parcel<'_>, shard::Corrupt> {
     shard::decode(payload).map(|Task::Rest { event, .. }| event)
 }
 
-/// With `arrived`, the event's age counts afresh.
-pub(crate) fn resume(engine: &Engine, payload: &[u8], arrived: Option<Timestamp>) -> Result<Effects, KeyError> {
+/// `redriven_at` is given for a redrive.
+pub(crate) fn resume(engine: &Engine, payload: &[u8], redriven_at: Option<Timestamp>) -> Result<Effects, KeyError> {
     let Task::Rest { event, bus_arn, audience } = shard::decode(payload).map_err(|_| KeyError::Damaged)?;
-    let event = Parcel { arrived: arrived.unwrap_or(event.arrived), ..event }.event().map_err(|_| KeyError::Damaged)?;
+    let event = redriven_at.into_iter().fold(event, Parcel::redriven).event().map_err(|_| KeyError::Damaged)?;
     let (bus, mut effects) = (engine.catalog.get::<Bus>(bus_arn), Effects::new());
     route(engine, bus_arn, bus.as_ref().and_then(|bus| bus.key.as_deref()), &event, &audience, 0, &mut effects)?;
     Ok(effects)

@@ -40,15 +40,21 @@ pub struct Parcel<'a> {
     pub trace_header: Option<&'a str>,
     /// The text is an `Encrypted Events` letter, and a redrive sends what that holds.
     pub is_withheld: bool,
+    pub is_redriven: bool,
 }
 
 impl<'a> Parcel<'a> {
     pub fn new(id: impl Into<Cow<'a, str>>, text: &'a str, arrived: Timestamp) -> Self {
-        Self { id: id.into(), text, arrived, hops: 0, trace_header: None, is_withheld: false }
+        Self { id: id.into(), text, arrived, hops: 0, trace_header: None, is_withheld: false, is_redriven: false }
+    }
+
+    /// As a redrive sends it: its age counts from `now`.
+    pub(crate) fn redriven(self, now: Timestamp) -> Self {
+        Self { arrived: now, is_redriven: true, ..self }
     }
 
     pub(crate) fn of(event: &'a Event) -> Self {
-        let Event { arrived, hops, trace_header, .. } = *event;
+        let Event { arrived, hops, trace_header, is_redriven, .. } = *event;
         Self {
             id: member(event, "id").unwrap_or_default(),
             text: event.json(),
@@ -56,6 +62,7 @@ impl<'a> Parcel<'a> {
             hops,
             trace_header,
             is_withheld: false,
+            is_redriven,
         }
     }
 
@@ -66,7 +73,7 @@ impl<'a> Parcel<'a> {
     pub(crate) fn event(&self) -> Result<Event<'a>, Failure> {
         let event = Event::parse(self.text, self.arrived);
         let mut event = event.map_err(|error| Failure::permanent(ErrorCode::InvalidJson, error.to_string()))?;
-        (event.hops, event.trace_header) = (self.hops, self.trace_header);
+        (event.hops, event.trace_header, event.is_redriven) = (self.hops, self.trace_header, self.is_redriven);
         Ok(event)
     }
 }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use outbound::failure::{ErrorCode, Failure};
 use pattern::{Document, Path, RenderError, Template, Value, Variable};
 use serde::{Deserialize, Serialize};
-use shard::Bounce;
+use sha2::{Digest, Sha256};
+use shard::{Bounce, TraceId};
 use uuid::Uuid;
 
 use super::history::History;
@@ -18,6 +19,7 @@ use crate::buses::{self, Event, HOPS_MAX, PutError, Rule};
 use crate::driver::Effects;
 use crate::engine::Engine;
 use crate::metrics::Meter;
+use crate::queues::hex;
 use crate::schedules::Execution;
 use crate::targets::{Actor, Entry, InvalidTarget, Kind, Service, Target, TargetConfig};
 use crate::trace::Lineage;
@@ -214,17 +216,15 @@ impl Route {
         }
     }
 
-    /// The route for one redriven payload, if that must differ from this one. A redrive brings together payloads that
-    /// were hours apart, and a FIFO queue that deduplicates by content would keep only the first of equal ones.
-    pub(crate) fn for_one_redrive(&self, engine: &Engine) -> Option<Self> {
-        let TargetConfig { arn, parameters, .. } = self.target.config();
-        if self.target.kind() != Kind::Queue || !arn.ends_with(".fifo") || parameters.message_deduplication_id.is_some()
-        {
-            return None;
+    /// A redrive brings together payloads that were hours apart, and a FIFO queue would keep only the first of equal
+    /// ones. So the deduplication id tells them apart by their events too, and is the same at every attempt.
+    fn mark_redriven(&self, entry: &mut Entry, id: TraceId) {
+        entry.is_redriven = true;
+        if self.target.kind() == Kind::Queue && self.target.config().arn.ends_with(".fifo") {
+            let own = &mut entry.parameters.message_deduplication_id;
+            let hash = Sha256::new_with_prefix(id.0).chain_update(own.as_deref().unwrap_or(&entry.payload));
+            *own = Some(hex(&hash.finalize()));
         }
-        let mut config = RouteConfig::decode(&self.stored).expect("a route reads what it wrote");
-        config.target.parameters.message_deduplication_id = Some(Uuid::new_v4().to_string());
-        Some(Self::new(engine, config).expect("it was compiled before"))
     }
 
     /// A failure's code with its remedy. Its message is left out, since that may quote the event.
@@ -277,7 +277,11 @@ impl Route {
     fn bare_entry<'a>(&self, parcel: &Parcel<'a>, attempt: u32) -> Entry<'a> {
         let payload = self.execution().map_or(parcel.text.into(), |execution| execution.fill(parcel.text, attempt));
         let lineage = Some(Lineage::root(parcel.trace_id()));
-        Entry { trace_header: parcel.trace_header, lineage, ..self.target.entry(payload, None) }
+        let mut entry = Entry { trace_header: parcel.trace_header, lineage, ..self.target.entry(payload, None) };
+        if parcel.is_redriven {
+            self.mark_redriven(&mut entry, parcel.trace_id());
+        }
+        entry
     }
 
     fn entry<'a>(&'a self, event: &'a Event) -> Result<Entry<'a>, Failure> {
@@ -290,6 +294,9 @@ impl Route {
                 entry.parameters.partition_key = member(event, "id").map(String::from);
             }
             _ => {}
+        }
+        if event.is_redriven {
+            self.mark_redriven(&mut entry, event.trace_id());
         }
         Ok(entry)
     }

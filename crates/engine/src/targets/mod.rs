@@ -79,6 +79,8 @@ pub struct Entry<'a> {
     pub request_id: Option<uuid::Uuid>,
     /// For traces, if it was made from one event or message.
     pub lineage: Option<Lineage>,
+    /// An event that is made of it counts as redriven too.
+    pub is_redriven: bool,
 }
 
 impl Target {

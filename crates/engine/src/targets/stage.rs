@@ -158,7 +158,9 @@ impl Target {
             trace_header: entry.trace_header,
         };
         let stamped = new.stamp(engine.clock.now());
-        act(&stamped.event().map_err(|error| invalid(error.to_string()))?)
+        let mut event = stamped.event().map_err(|error| invalid(error.to_string()))?;
+        event.is_redriven = entry.is_redriven;
+        act(&event)
     }
 
     /// Sends a rule's event on to a local bus.

@@ -180,14 +180,14 @@ impl<'a> Record<'a> {
 
     /// Starts the delivery afresh: its age and its attempts count from now.
     pub fn resend(self, engine: &Engine, routes: &mut Routes) -> Option<Effects> {
-        let (arrived, mut effects) = (engine.clock.now(), Effects::new());
+        let (now, mut effects) = (engine.clock.now(), Effects::new());
         match self {
             Self::Failed { ref parcel, .. } if parcel.is_withheld => match withheld::resend(engine, parcel.text) {
                 Ok(resent) => effects = resent,
                 Err(_) => add(engine, &self, &mut effects),
             },
             Self::NotFired { rule_arn, ref parcel, .. } => {
-                let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
+                let event = readable(parcel.clone().redriven(now).event())?;
                 let rule = Rule::by_arn(engine, rule_arn).and_then(|rule| CompiledRule::new(engine, &rule).ok());
                 if rule.is_none_or(|rule| rule.fire(engine, &event, &mut effects).is_err()) {
                     add(engine, &self, &mut effects);
@@ -195,12 +195,11 @@ impl<'a> Record<'a> {
             }
             Self::Failed { route, parcel, .. } => {
                 let route = readable(routes.get(route, |stored| present_route(engine, stored)))?;
-                let own = route.for_one_redrive(engine);
-                own.as_ref().unwrap_or(&route).send(engine, Parcel { arrived, ..parcel }, &mut effects);
+                route.send(engine, parcel.redriven(now), &mut effects);
                 route.seal_as_its_rule(engine, &mut effects);
             }
             Self::NotPut { bus_arn, parcel, author, .. } => {
-                let event = readable(Parcel { arrived, ..parcel.clone() }.event())?;
+                let event = readable(parcel.clone().redriven(now).event())?;
                 let [account, region] = ["account", "region"].map(|name| member(&event, name).unwrap_or_default());
                 let root_arn = format!("arn:{}:iam::{account}:root", wire::partition(&region));
                 let put = engine.author(&author, &root_arn).map_err(Failure::from).and_then(|sender| {

@@ -161,8 +161,7 @@ pub(crate) fn resend(engine: &Engine, letter: &str) -> Result<Effects, LetterErr
         Label::Delivery { .. } => {
             let job = Job::decode(&task).map_err(|_| KeyError::Damaged)?;
             let route = present_route(engine, job.route).map_err(|_| KeyError::Damaged)?;
-            let route = route.for_one_redrive(engine).unwrap_or(route);
-            route.send(engine, Parcel { arrived: now, ..job.parcel }, &mut effects);
+            route.send(engine, job.parcel.redriven(now), &mut effects);
             route.seal_as_its_rule(engine, &mut effects);
         }
         Label::Undelivered { .. } => return Err(LetterError::NoLetter),

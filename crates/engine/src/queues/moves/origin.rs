@@ -190,8 +190,7 @@ impl<'a> Origins<'a> {
 
     /// A letter that its target refuses at once stays as it is, instead of coming back as a new one.
     fn along(&self, route: &Route, letter: TraceId, parcel: Parcel) -> Result<Sent, Stays> {
-        let own = route.for_one_redrive(self.engine);
-        let route = own.as_ref().unwrap_or(route);
+        let parcel = parcel.redriven(self.engine.clock.now());
         let (arn, mut effects) = (&route.target().config().arn, Effects::new());
         let denied = |failure: Failure| Stays(failure.message);
         route.target().check_open_to(self.engine, self.mover).map_err(denied)?;
