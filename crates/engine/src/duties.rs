@@ -10,7 +10,7 @@ use crate::delivery::undelivered;
 use crate::destinations::Connection;
 use crate::driver::Tenure;
 use crate::engine::Engine;
-use crate::queues::moves;
+use crate::queues::{Queue, moves};
 use crate::schedules::{Group, Rearming};
 
 /// Ends the duties that this node has, or last had.
@@ -26,6 +26,7 @@ pub(crate) fn begin(engine: &Arc<Engine>, tenure: &Tenure) {
         engine.announce::<Rearming>();
         engine.announce::<Group>();
         engine.announce::<Connection>();
+        engine.catalog.list::<Queue>("").iter().for_each(|queue| queue.see_closing_through(engine));
     });
     let shared = engine.clone();
     engine.spawn_duty(async move { _ = moves::forget_orphans(&shared).await });

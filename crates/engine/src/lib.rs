@@ -30,6 +30,7 @@ pub mod stacks;
 pub mod targets;
 mod time_travel;
 pub mod trace;
+mod transit;
 mod watched;
 
 pub use catalog::{Catalog, Definition, Edit};

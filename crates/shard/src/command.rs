@@ -81,6 +81,8 @@ pub enum Reply {
 pub enum Refusal {
     #[error("the queue does not exist")]
     NoSuchQueue,
+    #[error("the queue is closing")]
+    Closing,
     #[error("the queue was purged a moment ago")]
     PurgeInProgress,
     #[error("the queue has too many messages in flight")]
@@ -98,6 +100,8 @@ pub struct QueueSettings {
     pub fifo: bool,
     pub delay: Duration,
     pub retention: Duration,
+    /// Once it is empty, it takes no new message. So it can be seen to be empty, and then deleted.
+    pub is_closing: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -196,6 +196,7 @@ impl Shard {
             }
             Command::Send(id, _) if self.has_too_many_ids_for(id) => return Err(Refusal::TooManyIds),
             Command::Send(id, messages) => {
+                self.admit(id)?;
                 let sent = messages.into_iter().map(|message| self.send(id, message));
                 Reply::Sent(sent.collect::<Option<_>>().ok_or(Refusal::NoSuchQueue)?)
             }
@@ -363,8 +364,10 @@ impl Shard {
         self.lanes.insert(lane, timeline);
     }
 
-    pub(crate) fn has_queue(&self, id: QueueId) -> bool {
-        self.queues.all.contains_key(&id)
+    /// Whether the queue takes a new message.
+    pub(crate) fn admit(&self, id: QueueId) -> Result<(), Refusal> {
+        let (queue, _) = self.queues.all.get(&id).ok_or(Refusal::NoSuchQueue)?;
+        if queue.is_closed() { Err(Refusal::Closing) } else { Ok(()) }
     }
 
     pub(crate) fn queue(&mut self, id: QueueId) -> Option<(&mut Queue, &mut Context)> {

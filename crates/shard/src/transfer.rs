@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::command::Reply;
+use crate::command::{Refusal, Reply};
 use crate::ids::{QueueAddress, QueueId, Seq, ShardId};
 use crate::message::NewMessage;
 use crate::queue::Extraction;
@@ -79,7 +79,7 @@ impl Effect {
     }
 }
 
-/// What to do with a message whose queue has been deleted.
+/// What to do with a message whose queue has been deleted, or has closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fallback {
     /// Put it back in the queue that it came from.
@@ -140,7 +140,7 @@ impl Shard {
 
     fn lacks_a_queue(&self, effects: &[(ShardId, Effect)]) -> bool {
         effects.iter().any(|(shard, effect)| {
-            matches!(effect, Effect::Enqueue { queue, .. } if *shard == self.cx.shard && !self.has_queue(*queue))
+            matches!(effect, Effect::Enqueue { queue, .. } if *shard == self.cx.shard && self.admit(*queue).is_err())
         })
     }
 
@@ -170,8 +170,11 @@ impl Shard {
 
     fn apply(&mut self, effect: Effect) {
         match effect {
-            Effect::Enqueue { queue, message, fallback } if !self.has_queue(queue) => self.bounce(message, fallback),
-            Effect::Enqueue { queue, message, .. } => _ = self.send(queue, message),
+            Effect::Enqueue { queue, message, fallback } => match (self.admit(queue), fallback) {
+                // A queue that is closing takes back its own, which have nowhere else to go.
+                (Ok(()), _) | (Err(Refusal::Closing), Fallback::Returned) => _ = self.send(queue, message),
+                (Err(_), fallback) => self.bounce(message, fallback),
+            },
             Effect::Schedule { lane, due, id, payload } => self.schedule(lane, due, id, payload),
             Effect::Remark(remark) => self.cx.trail.remark(remark),
             Effect::Note { name, value } => {

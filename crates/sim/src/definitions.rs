@@ -143,6 +143,7 @@ fn add_queue(engine: &Engine, plan: &Plan, edit: &mut Edit, name: String, attrib
         modified_at: now,
         attributes,
         tags: Default::default(),
+        is_closing: false,
         meter: Default::default(),
     });
 }

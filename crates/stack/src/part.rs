@@ -105,8 +105,8 @@ pub struct Kind {
     pub attributes: &'static [(&'static str, &'static str)],
     /// Where the answer counts the messages or events that would go with it.
     pub contents: &'static [&'static str],
-    /// A listing of what its deletion would take along, and where the answer names the first of them.
-    pub occupants: Option<(Reading, &'static str)>,
+    /// Whether its deletion would take along other resources, which need not be the stack's.
+    pub has_occupants: bool,
 }
 
 impl Kind {
@@ -125,7 +125,7 @@ impl Kind {
             needs: &[],
             attributes: &[],
             contents: &[],
-            occupants: None,
+            has_occupants: false,
         }
     }
 }

@@ -48,20 +48,19 @@ impl<H: Host> Walk<'_, H> {
         }
         let seen = Seen { address, answer: &answer };
         let held: u64 = kind.contents.iter().filter_map(|pointer| seen.text(pointer)?.parse::<u64>().ok()).sum();
-        if held > 0 && !self.deployment.options.delete_messages {
+        let delete_messages = self.deployment.options.delete_messages;
+        if held > 0 && !delete_messages {
             return wrong(format!(
                 "{resource}: the {address} would be deleted, and it holds {held} message(s). --delete-messages consents"
             ));
         }
         if self.approved.is_some() {
             let refuse = |reason: &str| Mistake::new(format!("{resource}: cannot delete the {address}: {reason}"));
-            if let Some((list, pointer)) = kind.occupants {
-                let listing = self.call(&list(address)).await?.map_err(|refusal| refuse(&refusal.message))?;
-                if let Some(name) = listing.pointer(pointer) {
-                    return Err(refuse(&format!("it holds {name}, which would go with it")));
-                }
-            }
-            self.send((kind.delete)(&seen)).await?.map_err(|refusal| refuse(&refusal.message))?;
+            let mut requests = (kind.delete)(&seen);
+            // What was counted above is only for the plan: more may have come since.
+            let is_only_if_empty = kind.has_occupants || !(kind.contents.is_empty() || delete_messages);
+            requests.iter_mut().for_each(|request| request.is_only_if_empty = is_only_if_empty);
+            self.send(requests).await?.map_err(|refusal| refuse(&refusal.message))?;
         }
         self.step(Action::Delete, entry);
         Ok(())

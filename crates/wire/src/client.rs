@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
 
@@ -13,12 +13,17 @@ use crate::{Error, Operation, Service, validate};
 /// All but RFC 3986's unreserved characters.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// Our own header. With it, a queue, an archive or a schedule group is deleted only if nothing would go with it.
+pub const IF_EMPTY: &str = "x-queuebridge-if-empty";
+
 #[derive(Clone)]
 pub struct Request {
     pub service: Service,
     pub operation: &'static str,
     /// An object, under the model's member names.
     pub input: Value,
+    /// See [`IF_EMPTY`].
+    pub is_only_if_empty: bool,
     shape: &'static Shape,
 }
 
@@ -45,7 +50,7 @@ impl Request {
         if let Some(members) = input.as_object_mut() {
             members.retain(|name, value| !value.is_null() && shape.members().iter().any(|member| member.name == name));
         }
-        Self { service: T::SERVICE, operation: T::NAME, input, shape }
+        Self { service: T::SERVICE, operation: T::NAME, input, is_only_if_empty: false, shape }
     }
 
     /// Gives each value the model's type: `"5"` becomes a number, `5` text, and a policy or pattern compact JSON.
@@ -60,6 +65,14 @@ impl Request {
 
     /// The unsigned request to the server at `endpoint`.
     pub fn encode(&self, endpoint: &str) -> Result<http::Request<Bytes>, http::Error> {
+        let mut request = self.encode_input(endpoint)?;
+        if self.is_only_if_empty {
+            request.headers_mut().insert(IF_EMPTY, HeaderValue::from_static("true"));
+        }
+        Ok(request)
+    }
+
+    fn encode_input(&self, endpoint: &str) -> Result<http::Request<Bytes>, http::Error> {
         let Self { operation, input, .. } = self;
         let post = http::Request::post(format!("{endpoint}/"));
         let json = |post: http::request::Builder, prefix: &str, media_type: &str| {

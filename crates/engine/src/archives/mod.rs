@@ -6,15 +6,16 @@ pub mod replays;
 mod retention;
 
 use serde::{Deserialize, Serialize};
-use shard::{LaneSize, Timestamp};
+use shard::{Lane, LaneSize, Timestamp};
 
 pub(crate) use self::log::Log;
 pub(crate) use self::retention::{Discarded, run as run_retention};
-use crate::buses::{EventPattern, Rule};
+use crate::buses::{EventPattern, Rule, fan_out};
 use crate::catalog::{Definition, Edit};
 use crate::driver::Unavailable;
 use crate::engine::Engine;
 use crate::keyring::{KeyError, Protection};
+use crate::transit;
 
 /// Keeps replayed events from being archived again.
 const NOT_REPLAYED: &str = r#""replay-name":[{"exists":false}]"#;
@@ -83,6 +84,19 @@ impl Archive {
     /// How many events it holds, and their bytes.
     pub async fn size(&self, engine: &Engine) -> Result<LaneSize, Unavailable> {
         engine.home_shard().measure_lane(Log(self.serial).events()).await
+    }
+
+    /// Counts every event that was acknowledged before the call. To its sender, a later one is the same as one that
+    /// came after the deletion, so an archive need not close as a queue does.
+    pub async fn is_empty(&self, engine: &Engine) -> Result<bool, Unavailable> {
+        transit::in_time(async {
+            let fan_out_shard = engine.shard(engine.shard_for(&self.bus_arn));
+            engine.await_finished(Lane::Outbox(fan_out_shard.id())).await?;
+            fan_out_shard.await_finished(fan_out::lane(&self.bus_arn)).await?;
+            engine.await_finished(Lane::Outbox(engine.home_shard().id())).await?;
+            Ok(self.size(engine).await?.tasks == 0)
+        })
+        .await
     }
 
     /// Removes it with its rule and its events. Its replays fail.

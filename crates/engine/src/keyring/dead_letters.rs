@@ -18,8 +18,8 @@ const BATCH: usize = 256;
 /// How long messages wait before a missing key is looked for again (ours).
 const MISSING_KEY_PAUSE: Duration = Duration::from_secs(10);
 
-pub(crate) fn lane(dead_letter_queue: &Queue) -> Lane {
-    Lane::Work { kind: LANE_KIND.into(), name: dead_letter_queue.arn.clone() }
+pub(crate) fn lane(dead_letter_arn: Arc<str>) -> Lane {
+    Lane::Work { kind: LANE_KIND.into(), name: dead_letter_arn }
 }
 
 pub(crate) async fn run(engine: Arc<Engine>, lane: DueLane, arn: Arc<str>) {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use shard::Refusal;
 use wire::Error;
+use wire::error::common::SERVICE_UNAVAILABLE;
 use wire::sqs::error::{
     INTERNAL_FAILURE, INVALID_PARAMETER_VALUE, OVER_LIMIT, PURGE_QUEUE_IN_PROGRESS, QUEUE_DOES_NOT_EXIST,
     REQUEST_THROTTLED,
@@ -27,6 +28,9 @@ impl From<CallError> for Error {
         match error {
             CallError::Unavailable(unavailable) => unavailable.into(),
             CallError::Refused(Refusal::NoSuchQueue) => no_such_queue(),
+            CallError::Refused(Refusal::Closing) => {
+                SERVICE_UNAVAILABLE.with("The queue is about to be deleted if it is empty. Try again.")
+            }
             CallError::Refused(Refusal::PurgeInProgress) => {
                 PURGE_QUEUE_IN_PROGRESS.with("The queue was purged a moment ago.")
             }

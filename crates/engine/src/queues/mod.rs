@@ -1,6 +1,7 @@
 //! Queues as the catalog defines them, and the rules for what they take.
 
 pub mod browse;
+mod closing;
 mod deleted;
 mod draft;
 mod errors;
@@ -58,6 +59,8 @@ pub struct Queue {
     pub modified_at: Timestamp,
     pub attributes: Attributes,
     pub tags: BTreeMap<String, String>,
+    /// It is to be deleted if it is empty.
+    pub is_closing: bool,
     #[serde(skip)]
     pub meter: LazyMeter,
 }
@@ -150,6 +153,7 @@ impl Definition for Queue {
         }
         if let Some(queue) = new {
             engine.shard(queue.address.shard).configure(queue.address.id, Some(queue.settings()));
+            queue.see_closing_through(engine);
         }
     }
 }
@@ -157,7 +161,12 @@ impl Definition for Queue {
 impl Queue {
     pub(crate) fn settings(&self) -> QueueSettings {
         let Attributes { fifo, delay_seconds, retention_seconds, .. } = self.attributes;
-        QueueSettings { fifo, delay: seconds(delay_seconds), retention: seconds(retention_seconds) }
+        QueueSettings {
+            fifo,
+            delay: seconds(delay_seconds),
+            retention: seconds(retention_seconds),
+            is_closing: self.is_closing,
+        }
     }
 
     /// Its customer managed key. The alias of SQS's own may be given as an ARN.
@@ -235,7 +244,7 @@ impl Queue {
             Some(Redrive {
                 max_receive_count: policy.max_receive_count,
                 dead_letter_queue: target.address,
-                through: key.map(|_| dead_letters::lane(&target)),
+                through: key.map(|_| dead_letters::lane(target.arn.clone())),
                 source_arn: self.arn.clone(),
             })
         });

@@ -34,6 +34,7 @@ pub async fn create(engine: &Arc<Engine>, name: &str) -> Arc<Queue> {
         modified_at: engine.clock.now(),
         attributes: Attributes::new(false, &engine.settings.limits),
         tags: Default::default(),
+        is_closing: false,
         meter: Default::default(),
     });
     edit.commit().await.unwrap();

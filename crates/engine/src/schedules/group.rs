@@ -64,6 +64,16 @@ impl Group {
         Ok(())
     }
 
+    pub fn check_empty(&self, engine: &Engine) -> Result<(), wire::Error> {
+        let refusal = |first: &Arc<Schedule>| CONFLICT.with(format!("It holds the schedule {}.", first.names().1));
+        self.schedules(engine, 1).first().map(refusal).map_or(Ok(()), Err)
+    }
+
+    fn schedules(&self, engine: &Engine, max: usize) -> Vec<Arc<Schedule>> {
+        let prefix = self.arn.replacen(":schedule-group/", ":schedule/", 1) + "/";
+        engine.catalog.scan(&prefix, None, |all| all.take(max).cloned().collect())
+    }
+
     /// The group of the schedule `arn`, which need not exist. `None` is the default group.
     pub fn of_schedule(engine: &Engine, arn: &str) -> Result<Option<Arc<Self>>, wire::Error> {
         let (scope, name) = (arn.split_once('/').unwrap_or_default().0, super::schedule::names(arn).0);
@@ -98,9 +108,7 @@ impl Group {
         if !self.is_still_deleting(engine) {
             return Ok(true);
         }
-        let prefix = self.arn.replacen(":schedule-group/", ":schedule/", 1) + "/";
-        let batch: Vec<Arc<Schedule>> =
-            engine.catalog.scan(&prefix, None, |all| all.take(REMOVAL_BATCH).cloned().collect());
+        let batch = self.schedules(engine, REMOVAL_BATCH);
         batch.iter().for_each(|schedule| schedule.remove(&mut edit, &mut rearming));
         rearming.record(&mut edit);
         let is_last = batch.len() < REMOVAL_BATCH;

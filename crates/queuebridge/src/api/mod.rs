@@ -47,6 +47,10 @@ impl Caller<'_> {
         format!("arn:{}:{service}:{}:{}:{resource}", wire::partition(self.region), self.region, self.account)
     }
 
+    pub fn deletes_only_if_empty(&self) -> bool {
+        self.parts.headers.contains_key(wire::client::IF_EMPTY)
+    }
+
     /// The ARN by which policies know the caller.
     pub fn principal_arn(&self) -> String {
         Arn { region: String::new(), ..Arn::new("iam", self.region, self.account, "root") }.to_string()

@@ -172,6 +172,10 @@ impl Queue {
         self.record.stored + self.record.delayed > 0
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.record.settings.is_closing && !self.is_occupied()
+    }
+
     fn fifo(&self) -> bool {
         self.record.settings.fifo
     }

@@ -257,7 +257,7 @@ impl Sim {
 }
 
 pub fn settings(fifo: bool) -> QueueSettings {
-    QueueSettings { fifo, delay: Duration::ZERO, retention: seconds(4 * 24 * 3600) }
+    QueueSettings { fifo, delay: Duration::ZERO, retention: seconds(4 * 24 * 3600), is_closing: false }
 }
 
 pub fn receive(max_messages: usize, timeout_seconds: u64) -> Receive {

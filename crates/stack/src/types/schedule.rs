@@ -3,8 +3,7 @@
 use serde_json::json;
 use wire::scheduler::{
     CreateScheduleGroupInput, CreateScheduleInput, DeleteScheduleGroupInput, DeleteScheduleInput,
-    GetScheduleGroupInput, GetScheduleInput, ListSchedulesInput, TagResourceInput, UntagResourceInput,
-    UpdateScheduleInput,
+    GetScheduleGroupInput, GetScheduleInput, TagResourceInput, UntagResourceInput, UpdateScheduleInput,
 };
 
 use super::{Type, call};
@@ -41,10 +40,7 @@ pub static GROUP: Kind = Kind {
         add: |seen, tags| call!(TagResourceInput, {"ResourceArn": seen.text("/Arn"), "Tags": pairs(tags)}),
         remove: |seen, keys| call!(UntagResourceInput, {"ResourceArn": seen.text("/Arn"), "TagKeys": keys}),
     }),
-    occupants: Some((
-        |address| call!(ListSchedulesInput, {"GroupName": address.name(0), "MaxResults": 1}),
-        "/Schedules/0/Name",
-    )),
+    has_occupants: true,
     ..Kind::new(
         "schedule group",
         |address| call!(GetScheduleGroupInput, {"Name": address.name(0)}),

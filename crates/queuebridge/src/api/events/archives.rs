@@ -7,7 +7,7 @@ use engine::Edit;
 use engine::archives::Archive;
 use engine::buses::Rule;
 use wire::error::common::VALIDATION;
-use wire::events::error::{RESOURCE_ALREADY_EXISTS, RESOURCE_NOT_FOUND};
+use wire::events::error::{ILLEGAL_STATUS, RESOURCE_ALREADY_EXISTS, RESOURCE_NOT_FOUND};
 use wire::events::{
     CreateArchiveRequest, CreateArchiveResponse, DeleteArchiveRequest, DeleteArchiveResponse, DescribeArchiveRequest,
     DescribeArchiveResponse, ListArchivesRequest, ListArchivesResponse, UpdateArchiveRequest, UpdateArchiveResponse,
@@ -109,7 +109,11 @@ async fn save(caller: &Caller<'_>, mut edit: Edit, archive: Archive) -> Result<U
 
 pub async fn delete(caller: &Caller<'_>, request: DeleteArchiveRequest) -> Result<DeleteArchiveResponse, Error> {
     let edit = caller.engine.edit().await?;
-    find(caller, &request.archive_name)?.delete(caller.engine, edit).await?;
+    let archive = find(caller, &request.archive_name)?;
+    if caller.deletes_only_if_empty() && !archive.is_empty(caller.engine).await? {
+        return Err(ILLEGAL_STATUS.with("The archive holds events, or some may be on their way to it."));
+    }
+    archive.delete(caller.engine, edit).await?;
     Ok(DeleteArchiveResponse {})
 }
 

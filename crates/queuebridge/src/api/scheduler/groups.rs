@@ -74,6 +74,9 @@ pub async fn delete(
     let outcome = async {
         let mut edit = engine.edit().await?;
         let group = Group::clone(&*Group::find(engine, &arn)?);
+        if caller.deletes_only_if_empty() {
+            group.check_empty(engine)?;
+        }
         let group = edit.put(Group { is_deleting: true, modified_at: engine.clock.now(), ..group });
         edit.commit().await?;
         Ok(group.deleted(engine).await?)

@@ -6,7 +6,9 @@ use engine::CallError;
 use engine::queues::{Attributes, Queue, invalid_value, no_such_queue};
 use shard::{Depth, QueueAddress, QueueId, Refusal};
 use wire::Error;
-use wire::sqs::error::{INVALID_PARAMETER_VALUE, PURGE_QUEUE_IN_PROGRESS, QUEUE_DELETED_RECENTLY, QUEUE_NAME_EXISTS};
+use wire::sqs::error::{
+    INVALID_PARAMETER_VALUE, PURGE_QUEUE_IN_PROGRESS, QUEUE_DELETED_RECENTLY, QUEUE_NAME_EXISTS, UNSUPPORTED_OPERATION,
+};
 use wire::sqs::{
     CreateQueueRequest, CreateQueueResult, DeleteQueueRequest, GetQueueAttributesRequest, GetQueueAttributesResult,
     GetQueueUrlRequest, GetQueueUrlResult, ListDeadLetterSourceQueuesRequest, ListDeadLetterSourceQueuesResult,
@@ -52,6 +54,7 @@ pub async fn create(caller: &Caller<'_>, request: CreateQueueRequest) -> Result<
         name,
         created_at: now,
         modified_at: now,
+        is_closing: false,
         attributes: Attributes::new(fifo, &engine.settings.limits),
         tags,
         meter: Default::default(),
@@ -91,7 +94,12 @@ fn check_agreement(stored: &Queue, asked: &Queue, given: &Texts) -> Result<(), E
 
 pub async fn delete(caller: &Caller<'_>, request: DeleteQueueRequest) -> Result<(), Error> {
     let mut edit = caller.engine.edit().await?;
-    access::queue(caller, &request.queue_url)?.delete(caller.engine, &mut edit);
+    let queue = access::queue(caller, &request.queue_url)?;
+    if caller.deletes_only_if_empty() {
+        let refusal = || UNSUPPORTED_OPERATION.with("The queue holds messages, or some may be on their way to it.");
+        return queue.delete_if_empty(caller.engine, edit).await?.then_some(()).ok_or_else(refusal);
+    }
+    queue.delete(caller.engine, &mut edit);
     Ok(edit.commit().await?)
 }
 
