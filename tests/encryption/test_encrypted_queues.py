@@ -1,5 +1,6 @@
 """Queues with KmsMasterKeyId, and what moves between them."""
 
+import contextlib
 import hashlib
 import json
 
@@ -132,6 +133,40 @@ def test_a_receive_that_cannot_decrypt_costs_nothing(start_durable_server, chang
     change_keys(server, key(versions=(2,)))
     expect(server, url)
     assert depth(server.sqs, dead) == 0
+
+
+@pytest.mark.parametrize("reader", ["client", "pipe"])
+@pytest.mark.parametrize("name", ["work", "work.fifo"])
+def test_what_cannot_be_decrypted_holds_up_only_its_fifo_group(start_server, name, reader):
+    def send_in(group, body):
+        ids = {"MessageGroupId": group, "MessageDeduplicationId": body} if is_fifo else {}
+        server.sqs.send_message(QueueUrl=url, MessageBody=body, **ids)
+
+    def has_read(expected):
+        with contextlib.suppress(server.sqs.exceptions.KmsNotFound):
+            for message in server.sqs.receive_message(QueueUrl=out, MaxNumberOfMessages=10).get("Messages", []):
+                server.sqs.delete_message(QueueUrl=out, ReceiptHandle=message["ReceiptHandle"])
+                read.append(message["Body"])
+        return sorted(read) == sorted(expected)
+
+    server, is_fifo, read = start_server("--test-clock", config=key()), name.endswith(".fifo"), []
+    url, arn = queue(server, name, KmsMasterKeyId="main")
+    old = [f"old{number}" for number in range(12)]
+    for body in old:
+        send_in("a", body)
+    reload_with(server, key(versions=(2,)))
+    send_in("a", "same")
+    send_in("b", "other")
+    out = url
+    if reader == "pipe":
+        out, out_arn = queue(server, "out")
+        as_is = {"InputTemplate": "<$.body>"}
+        server.pipes.create_pipe(Name="p", RoleArn=ROLE, Source=arn, Target=out_arn, TargetParameters=as_is)
+    wait_until(lambda: has_read(["other"] if is_fifo else ["same", "other"]), timeout=10)
+    reload_with(server, key(versions=(1, 2)))
+    server.advance(31)
+    wait_until(lambda: has_read([*old, "same", "other"]))
+    assert not (is_fifo and reader == "client") or read == ["other", *old, "same"]
 
 
 def test_keys_come_from_files_and_variables_and_have_four_names(start_server, tmp_path):

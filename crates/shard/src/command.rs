@@ -38,8 +38,8 @@ pub enum Command {
     Delete(QueueId, Vec<Receipt>),
     /// [`Reply::Settled`].
     ChangeVisibility(QueueId, Vec<(Receipt, Duration)>),
-    /// Takes back receives whose messages never reached the client. [`Reply::Done`].
-    UndoReceives(QueueId, Vec<Receipt>),
+    /// Takes back receives whose messages never reached the client, and hides those until then. [`Reply::Done`].
+    UndoReceives(QueueId, Vec<Receipt>, Timestamp),
     /// [`Reply::Transferred`].
     Transfer(Vec<Step>),
     /// Applies tasks of another shard's [`Lane::Outbox`], in order, skipping those seen before. [`Reply::Done`].

@@ -217,9 +217,9 @@ impl Shard {
                 let change = |(receipt, timeout)| queue.change_visibility(receipt, now + timeout);
                 Reply::Settled(changes.into_iter().map(change).collect())
             }
-            Command::UndoReceives(id, receipts) => {
+            Command::UndoReceives(id, receipts, visible_at) => {
                 let queue = self.current(id)?;
-                receipts.into_iter().for_each(|receipt| queue.undo_receive(receipt, now));
+                receipts.into_iter().for_each(|receipt| queue.undo_receive(receipt, visible_at, now));
                 Reply::Done
             }
             Command::Transfer(steps) => Reply::Transferred(steps.into_iter().map(|step| self.transfer(step)).collect()),

@@ -33,6 +33,27 @@ pub enum Source {
     Task { lane: Lane, key: TaskKey, finished: bool },
 }
 
+impl Source {
+    /// Gives a held message back.
+    pub fn released_message(queue: QueueId, seq: Seq) -> Self {
+        Self::Message { queue, seq, verdict: Verdict::Release }
+    }
+
+    /// Gives a taken task back.
+    pub fn released_task(lane: &Lane, key: TaskKey) -> Self {
+        Self::Task { lane: lane.clone(), key, finished: false }
+    }
+
+    /// Gives back what this would settle.
+    pub fn released(&self) -> Self {
+        match self {
+            Self::Message { queue, seq, .. } => Self::released_message(*queue, *seq),
+            Self::Task { lane, key, .. } => Self::released_task(lane, *key),
+            Self::Outside => Self::Outside,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verdict {
     Delete,
@@ -42,6 +63,10 @@ pub enum Verdict {
     },
     /// Visible at once, as if it had not been received.
     Release,
+    /// The same, but not at once.
+    Defer {
+        visible_at: Timestamp,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shard::{Command, Reply, ShardId, Source, Verdict};
+use shard::{Command, Reply, ShardId, Source};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -91,7 +91,7 @@ impl Visit {
         let driver = |shard: ShardId| self.engine.shards().get(usize::from(shard.0)).filter(|it| it.is_here()).cloned();
         if let Request::Command { shard, incarnation: Some(load), command: Command::Transfer(steps), .. } = &request {
             let mut loans = self.loans.lock();
-            steps.iter().for_each(|step| _ = loans.remove(&(*shard, *load, release_of(&step.source))));
+            steps.iter().for_each(|step| _ = loans.remove(&(*shard, *load, step.source.released())));
         }
         match request {
             Request::Command { shard, incarnation, command, claims } => match driver(shard) {
@@ -170,13 +170,5 @@ impl Drop for Visit {
         for (shard, incarnation, release) in self.loans.get_mut().drain() {
             self.engine.shard(shard).give_back(&Holder::here(incarnation), [release]);
         }
-    }
-}
-
-fn release_of(source: &Source) -> Source {
-    match source.clone() {
-        Source::Message { queue, seq, .. } => Source::Message { queue, seq, verdict: Verdict::Release },
-        Source::Task { lane, key, .. } => Source::Task { lane, key, finished: false },
-        Source::Outside => Source::Outside,
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use shard::{
     Command, Depth, Hide, Lane, LaneSize, NewMessage, Outcome, Peek, PeekPage, Position, QueueId, Receipt,
-    ReceiptError, Receive, Received, Reply, Sent, ShardId, Source, Step, Task, TaskKey,
+    ReceiptError, Receive, Received, Reply, Sent, ShardId, Source, Step, Task, TaskKey, Timestamp,
 };
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
@@ -147,8 +147,13 @@ impl Driver {
         expect!(self.call(Command::ChangeVisibility(queue, changes)).await?, Reply::Settled(results) => results)
     }
 
-    pub(crate) async fn undo_receives(&self, queue: QueueId, receipts: Vec<Receipt>) -> Result<(), CallError> {
-        expect!(self.call(Command::UndoReceives(queue, receipts)).await?, Reply::Done => ())
+    pub(crate) async fn undo_receives(
+        &self,
+        queue: QueueId,
+        receipts: Vec<Receipt>,
+        visible_at: Timestamp,
+    ) -> Result<(), CallError> {
+        expect!(self.call(Command::UndoReceives(queue, receipts, visible_at)).await?, Reply::Done => ())
     }
 
     pub async fn depth(&self, queue: QueueId) -> Result<Depth, CallError> {

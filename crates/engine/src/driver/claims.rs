@@ -52,7 +52,7 @@ pub struct Held {
 
 impl Held {
     pub(super) fn new(driver: &Arc<Driver>, holder: &Holder, queue: QueueId, message: Received) -> Self {
-        let release = Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release };
+        let release = Source::released_message(queue, message.receipt.seq);
         Self { message, queue, claim: Claim::new(driver, holder, release) }
     }
 
@@ -84,7 +84,7 @@ pub struct Taken {
 
 impl Taken {
     pub(super) fn new(driver: &Arc<Driver>, holder: &Holder, lane: &Lane, Task { key, payload }: Task) -> Self {
-        let claim = Claim::new(driver, holder, Source::Task { lane: lane.clone(), key, finished: false });
+        let claim = Claim::new(driver, holder, Source::released_task(lane, key));
         Self { key, payload, lane: lane.clone(), claim, busy: driver.clock.busy() }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use shard::{Command, Lane, QueueId, Reply, Source, Step, Verdict};
+use shard::{Command, Lane, QueueId, Reply, Source, Step};
 
 use super::{Driver, Submitted, Unavailable};
 use crate::cluster::{Link, Request, Response, Ticket};
@@ -56,12 +56,11 @@ impl Claims {
     /// How to give back all that `reply` brings.
     pub fn releases(&self, reply: &Reply) -> Vec<Source> {
         match (self, reply) {
-            (&Self::Messages(queue), Reply::Received(messages)) => messages
-                .iter()
-                .map(|message| Source::Message { queue, seq: message.receipt.seq, verdict: Verdict::Release })
-                .collect(),
+            (&Self::Messages(queue), Reply::Received(messages)) => {
+                messages.iter().map(|message| Source::released_message(queue, message.receipt.seq)).collect()
+            }
             (Self::Tasks(lane), Reply::Tasks { tasks, .. }) => {
-                tasks.iter().map(|task| Source::Task { lane: lane.clone(), key: task.key, finished: false }).collect()
+                tasks.iter().map(|task| Source::released_task(lane, task.key)).collect()
             }
             _ => Vec::new(),
         }

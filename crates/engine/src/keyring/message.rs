@@ -6,7 +6,6 @@ use bytes::Bytes;
 use shard::{Envelope, Message};
 
 use super::{Key, KeyError, Keyring, Sealed};
-use crate::driver::Held;
 
 impl Key {
     /// A message that is sealed already keeps its key.
@@ -36,15 +35,5 @@ impl Keyring {
             }
         };
         Ok(Some(key))
-    }
-
-    /// Opens messages up to the first that cannot be, and releases the rest. Fails if that leaves none.
-    pub(crate) fn open_held(&self, mut all: Vec<Held>) -> Result<Vec<Held>, KeyError> {
-        match all.iter_mut().enumerate().find_map(|(position, held)| Some((position, held.open(self).err()?))) {
-            Some((0, error)) => return Err(error),
-            Some((position, _)) => all.truncate(position),
-            None => {}
-        }
-        Ok(all)
     }
 }

@@ -52,14 +52,14 @@ impl Queue {
         Ok(())
     }
 
-    pub fn undo_receive(&mut self, receipt: Receipt, now: Timestamp) {
+    pub fn undo_receive(&mut self, receipt: Receipt, visible_at: Timestamp, now: Timestamp) {
         let is_current =
             |entry: &Entry| entry.receive_count == receipt.receive_count && !matches!(entry.place, Place::Held { .. });
         let Some(entry) = self.chunks.entry(receipt.seq).filter(is_current) else { return };
         self.forget_attempt(&entry);
         let receive_count = entry.receive_count.saturating_sub(1);
         let first_received_at = entry.first_received_at.filter(|_| receive_count > 0);
-        let lease = Lease { received_at: now, visible_at: now, attempt: None };
+        let lease = Lease { received_at: now, visible_at, attempt: None };
         self.lease(receipt.seq, Entry { receive_count, first_received_at, ..entry }, lease);
     }
 
@@ -77,6 +77,7 @@ impl Queue {
             Verdict::Retry { visible_at } => self.lease(seq, entry.counted(since), lease(asked.unwrap_or(visible_at))),
             // With a lease like the rest of its batch, it is listed before them after a restart.
             Verdict::Release => self.lease(seq, entry, lease(now)),
+            Verdict::Defer { visible_at } => self.lease(seq, entry, lease(visible_at)),
         }
     }
 }

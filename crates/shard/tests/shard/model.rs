@@ -260,6 +260,7 @@ impl Test {
             modelled.held = false;
             match verdict {
                 Verdict::Delete => drop(self.messages.remove(index)),
+                Verdict::Defer { visible_at } => modelled.visible_at = Some(visible_at),
                 Verdict::Release => modelled.visible_at = Some(self.sim.now),
                 Verdict::Retry { visible_at } => {
                     (modelled.receives, modelled.visible_at) = (modelled.receives + 1, Some(visible_at));

@@ -50,7 +50,7 @@ pub(super) async fn receive(
     };
     match held {
         Ok(held) => {
-            let held = engine.keyring.open_held(held).map_err(locked)?;
+            let held = queue.open_held(engine, held).await.map_err(locked)?;
             queue.meter(engine).add(Stat::Received, held.len());
             Ok(held.into_iter().map(|held| Claimed::Local(held, Arc::clone(&queue))).collect())
         }
