@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use engine::access::{DEFAULT_ACCOUNT, Key, Keys};
 use engine::{Engine, IdentityPolicy};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::Signal;
 
 use crate::config::Config;
 
@@ -76,8 +76,7 @@ impl Rotation {
         Self { path: path.into(), handled: Ok(text), lists_keys: lists_keys(config) }
     }
 
-    pub fn start(mut self, engine: &Arc<Engine>) -> anyhow::Result<()> {
-        let (mut hangups, engine) = (signal(SignalKind::hangup()).context("cannot listen for SIGHUP")?, engine.clone());
+    pub fn start(mut self, engine: Arc<Engine>, mut hangups: Signal) {
         tokio::spawn(async move {
             let mut previous = self.handled.clone();
             loop {
@@ -93,7 +92,6 @@ impl Rotation {
                 previous = text;
             }
         });
-        Ok(())
     }
 
     async fn apply(&mut self, engine: &Arc<Engine>) -> anyhow::Result<()> {

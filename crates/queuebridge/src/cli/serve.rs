@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use engine::functions::FunctionConfig;
 use engine::{Engine, Policies, Settings};
 use store::Location;
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing::field::Field;
 use tracing_subscriber::filter::Targets;
@@ -109,6 +110,9 @@ impl Serve {
     }
 
     pub async fn run_with(self, on_start: impl FnOnce(&Engine)) -> anyhow::Result<()> {
+        // First, because a start can take long, and a signal that nobody listens for ends the process.
+        let hangups = self.config.is_some().then(|| signal(SignalKind::hangup()));
+        let hangups = hangups.transpose().context("cannot listen for SIGHUP")?;
         let (config, rotation) = self.config.as_deref().map(Config::read).transpose()?.unzip();
         let mut config = config.unwrap_or_default().with_environment()?;
         config.allowed_hosts.extend(self.allowed_hosts);
@@ -141,7 +145,9 @@ impl Serve {
             is_ready: templates.is_empty(),
         };
         let (server, listeners) = Server::launch(options).await?;
-        rotation.map_or(Ok(()), |rotation| rotation.start(&server.engine))?;
+        if let Some((rotation, hangups)) = rotation.zip(hangups) {
+            rotation.start(server.engine.clone(), hangups);
+        }
         let announce = |engine: &Engine| match self.log_format {
             LogFormat::Text => on_start(engine),
             LogFormat::Json => tracing::info!(url = %engine.settings.endpoint_url, "listening"),
