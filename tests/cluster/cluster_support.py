@@ -41,7 +41,7 @@ class Relay:
     def __init__(self, port):
         self._listener, self._target = socket.create_server(("127.0.0.1", 0)), port
         self.port = self._listener.getsockname()[1]
-        self._is_whole = threading.Event()
+        self.is_called, self._is_whole = threading.Event(), threading.Event()
         self._is_whole.set()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -63,6 +63,7 @@ class Relay:
 
     def _pass_on(self, near):
         """What was sent during a cut arrives after it, as a commit that is in doubt may."""
+        self.is_called.set()
         with near, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as far:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -233,6 +233,7 @@ impl Engine {
             committers.for_each(|committer| _ = self.committers.spawn(cluster::steer(cluster.clone(), committer)));
             tokio::spawn(cluster.clone().follow(self.clone()));
             self.spawn(self.clone().seek_own_key());
+            self.spawn(self.clone().confirm_own_key(cluster.clone()));
         } else {
             let loaded = committers.map(|it| Ok((it.load()?, it))).collect::<Result<Vec<_>, StartError>>()?;
             // An idle shard's time is old, so only the latest tells how long the server was away.

@@ -41,6 +41,13 @@ pub struct Node {
     pub card: Card,
 }
 
+impl Node {
+    /// Whether it may be given a shard now.
+    pub(super) fn is_taker(&self) -> bool {
+        self.card.takes_shards && self.card.stage == Stage::Serving
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Census {
     /// By number.
@@ -83,11 +90,14 @@ impl Census {
         self.nodes.iter().filter(|node| node.card.stage != Stage::Starting)
     }
 
+    pub(super) fn serving_beside(&self, own: NodeId) -> impl Iterator<Item = &Node> {
+        self.serving().filter(move |node| node.id != own)
+    }
+
     /// Who should have each shard: even shares, reached by the fewest moves. Empty if no node takes any.
     pub(super) fn plan(&self, shards: usize) -> Vec<NodeId> {
         let owners: Vec<_> = (0..shards as u16).map(|id| self.owner(ShardId(id)).map(|owner| owner.id)).collect();
-        let mut takers: Vec<_> =
-            self.nodes.iter().filter(|node| node.card.takes_shards && node.card.stage == Stage::Serving).collect();
+        let mut takers: Vec<_> = self.nodes.iter().filter(|node| node.is_taker()).collect();
         takers.sort_by_key(|node| Reverse(owners.iter().filter(|owner| **owner == Some(node.id)).count()));
         let share = |rank| shards / takers.len() + usize::from(rank < shards % takers.len());
         let mut room: Vec<_> = takers.iter().enumerate().map(|(rank, node)| (node.id, share(rank))).collect();

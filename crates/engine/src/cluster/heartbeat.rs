@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use shard::ShardId;
 use store::StoreError;
 
-use super::{Census, Cluster, Stage};
+use super::{Census, Cluster, Node, Stage};
 use crate::clock::Clock;
 use crate::driver::RECONNECT_PAUSE;
 use crate::engine::{Engine, Halt};
@@ -57,6 +57,7 @@ impl Cluster {
     }
 
     fn renew(&self, strikes: bool, time: i64) -> Result<Census, StoreError> {
+        self.check_fitness()?;
         let card = self.card_text();
         if !self.roster.renew(&card)? {
             self.check_welcome(&self.roster.census()?.into())?;
@@ -68,6 +69,22 @@ impl Cluster {
         }
         self.roster.tell_time(time)?;
         self.roster.census().map(Census::from)
+    }
+
+    /// A node that has its heartbeat's connection and can open no other would keep its shards unserved. So while
+    /// another could take them, it lets its lease run out.
+    fn check_fitness(&self) -> Result<(), StoreError> {
+        if !self.is_doubted.load(Ordering::SeqCst)
+            || !Census::from(self.roster.census()?).serving_beside(self.own_id()).any(Node::is_taker)
+        {
+            return Ok(());
+        }
+        if let Err(error) = self.roster.try_connect() {
+            // The others may be doing the same, and then one of them must find itself the last.
+            return self.roster.strike_expired().and(Err(error));
+        }
+        self.is_doubted.store(false, Ordering::SeqCst);
+        Ok(())
     }
 
     pub(super) fn card_text(&self) -> String {
@@ -85,7 +102,7 @@ impl Cluster {
                     let Beat { sent_at, census } = beats.borrow_and_update().clone();
                     // Until the others know that this node answers, they tell it of no change.
                     let is_known = census.node(self.own_id()).is_some_and(|own| own.card.stage != Stage::Starting);
-                    if is_known && engine.follow_catalog().await.is_ok() {
+                    if is_known && engine.follow_catalog().await.inspect_err(|_| self.doubt()).is_ok() {
                         self.lease.extend(sent_at, forget);
                         self.adopt(&engine, census);
                     }

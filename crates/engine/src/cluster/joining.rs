@@ -47,6 +47,7 @@ impl Cluster {
             beats: watch::Sender::new(Beat { sent_at: Instant::now(), census: Arc::default() }),
             census: watch::Sender::default(),
             is_answered: true.into(),
+            is_doubted: false.into(),
             has_settled: watch::Sender::default(),
             poke: Default::default(),
             heartbeats: Default::default(),

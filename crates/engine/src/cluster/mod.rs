@@ -57,6 +57,8 @@ pub struct Cluster {
     /// The census of the last heartbeat that extended the lease.
     census: watch::Sender<Arc<Census>>,
     is_answered: AtomicBool,
+    /// A shard or the catalog could not be read, and no connection has been opened since.
+    is_doubted: AtomicBool,
     /// Set once every shard has been served since this node started.
     has_settled: watch::Sender<bool>,
     poke: Notify,
@@ -92,6 +94,12 @@ impl Cluster {
         self.census.borrow().clone()
     }
 
+    /// Waits until any node that takes a census from now on sees that this one answers.
+    pub(crate) async fn await_known(&self) {
+        let is_known = |census: &Arc<Census>| census.serving().any(|node| node.id == self.own_id());
+        _ = self.census.subscribe().wait_for(is_known).await;
+    }
+
     /// Whether this node holds its lease, and so knows every change that has been acknowledged.
     pub(crate) fn is_current(&self) -> bool {
         self.lease.is_valid()
@@ -100,6 +108,11 @@ impl Cluster {
     /// Whether the database answers too.
     pub(crate) fn is_in_touch(&self) -> bool {
         self.is_answered.load(Ordering::SeqCst) && self.is_current()
+    }
+
+    /// Has the next heartbeat find out whether this node can still open connections.
+    fn doubt(&self) {
+        self.is_doubted.store(true, Ordering::SeqCst);
     }
 
     pub(crate) fn has_settled(&self) -> bool {
@@ -191,7 +204,7 @@ impl Cluster {
     async fn stir(self: Arc<Self>) {
         self.look_again();
         let census = self.census();
-        let others = census.serving().filter(|node| node.id != self.own_id());
+        let others = census.serving_beside(self.own_id());
         futures_util::future::join_all(others.map(|node| self.tell(node, Request::LookAgain))).await;
     }
 }

@@ -55,7 +55,7 @@ impl Cluster {
 
     pub(crate) async fn ask_others<Q: Question>(&self, question: &Q) -> Vec<Option<Q::Answer>> {
         let census = self.census();
-        let others = census.serving().filter(|node| node.id != self.own_id());
+        let others = census.serving_beside(self.own_id());
         futures_util::future::join_all(others.map(|node| self.ask(node, question))).await
     }
 }

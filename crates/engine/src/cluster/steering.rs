@@ -43,8 +43,9 @@ impl Steering {
         // With no heir, the last node goes on serving until it closes.
         let is_wanted = if owner == own { heir == own || heir.is_none() } else { owner.is_none() && heir == own };
         if is_wanted {
-            if let Some(loaded) = self.committer.try_load().await {
-                self.hold(loaded).await;
+            match self.committer.try_load().await {
+                Some(loaded) => self.hold(loaded).await,
+                None => self.cluster.doubt(),
             }
         } else if owner == own {
             self.hand_over(heir).await;

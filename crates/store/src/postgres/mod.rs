@@ -16,7 +16,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use self::connection::describe;
-use self::connection::{Connection, Endpoint};
+use self::connection::{CallError, Connection, Endpoint};
 use self::pool::Pool;
 pub use self::roster::{Census, LEASE, Member, NodeId, Roster};
 use self::space::{PostgresSpace, Writer};
@@ -24,6 +24,14 @@ use crate::{Space, Store, StoreError, check_format};
 
 /// Further reads wait for one of these to end.
 const READERS_MAX: usize = 4;
+
+/// A node that froze after the last byte of a commit's statement, and before the one that ends its transaction, holds
+/// the row. No time-out of PostgreSQL's covers that moment. Its commit was never acknowledged, and is rolled back.
+const END_STALLED_COMMIT: &str = "
+    SELECT pg_terminate_backend(pid) FROM queuebridge_spaces AS spaces, pg_stat_activity
+    WHERE space = $1 AND (owner = $2 OR NOT EXISTS (SELECT 1 FROM queuebridge_nodes WHERE id = owner))
+        AND backend_xid = spaces.xmax AND wait_event = 'ClientRead' AND query_start < now() - interval '1 second'
+        AND usename = current_user AND application_name = current_setting('application_name')";
 
 const ADD_SPACE: &str = "INSERT INTO queuebridge_spaces (space) VALUES ($1) ON CONFLICT DO NOTHING";
 
@@ -72,7 +80,8 @@ impl PostgresStore {
         };
         let mut connection = database.endpoint.connect()?;
         database.create_schema(&mut connection)?;
-        database.raise_format(&mut connection)?;
+        let raised = database.raise_format(&mut connection).map_err(|error| database.endpoint.unavailable(&error))?;
+        database.check_raised(raised)?;
         if !connection.query(FSYNC, &[]).map_err(|error| database.endpoint.unavailable(&error))?[0].get::<_, bool>(0) {
             let place = &database.endpoint.place;
             tracing::warn!("{place} runs with fsync off: a crash of its machine can lose what was acknowledged");
@@ -114,13 +123,17 @@ impl Database {
         Ok(())
     }
 
-    fn raise_format(&self, connection: &mut Connection) -> Result<(), StoreError> {
-        let rows = connection.query(RAISE_FORMAT, &[&i64::from(self.format_version)]);
-        let Some(row) = rows.map_err(|error| self.endpoint.unavailable(&error))?.pop() else {
+    /// Returns the store's format, or `None` if older nodes keep it down.
+    fn raise_format(&self, connection: &mut Connection) -> Result<Option<i64>, CallError> {
+        Ok(connection.query(RAISE_FORMAT, &[&i64::from(self.format_version)])?.pop().map(|row| row.get(0)))
+    }
+
+    fn check_raised(&self, format: Option<i64>) -> Result<(), StoreError> {
+        let Some(format) = format else {
             let reason = "nodes that write an older format are running on it. Stop them all, then start this version";
             return Err(StoreError::Unusable { place: self.endpoint.place.clone(), reason: reason.into() });
         };
-        let found = u32::try_from(row.get::<_, i64>(0));
+        let found = u32::try_from(format);
         let found = found.map_err(|_| self.damaged("the table queuebridge_format holds no version number"))?;
         check_format(&self.endpoint.place, found, self.format_version)
     }
@@ -129,6 +142,7 @@ impl Database {
         let acknowledged = self.acknowledged.lock().get(&space).copied().unwrap_or(0);
         let spare = self.spare.lock().take();
         let (connection, rows) = self.endpoint.call(spare, |connection| {
+            connection.query(END_STALLED_COMMIT, &[&space, &self.node.0])?;
             connection.query(ADD_SPACE, &[&space])?;
             connection.query(TAKE_SPACE, &[&space, &self.node.0, &acknowledged])
         })?;

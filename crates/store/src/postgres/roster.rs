@@ -100,7 +100,12 @@ impl Roster {
             |connection: &mut Connection| connection.query(ENROL, &[&id, &card, &LEASE.as_secs_f64(), &seat, &format]);
         while self.call(enrol)?.is_empty() && !self.renew(card)? {}
         // It may have risen while this node was not on the list.
-        self.database.raise_format(&mut self.database.endpoint.connect()?)
+        self.database.check_raised(self.call(|connection| self.database.raise_format(connection))?)
+    }
+
+    /// Fails if the database takes no further connection from this node.
+    pub fn try_connect(&self) -> Result<(), StoreError> {
+        self.database.endpoint.connect().map(drop)
     }
 
     /// Extends the lease. Returns false if this node has been struck off.
