@@ -1,8 +1,9 @@
 //! Fills a store with records that come from elsewhere.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use store::{CommitError, Record, Store, Write};
+use store::{CommitError, Record, Space, Store, Write};
 
 /// Records are copied in commits of about this size.
 const COMMIT_BYTES: usize = 2 << 20;
@@ -12,11 +13,13 @@ pub(crate) struct Copier<'a> {
     /// Has every space that was met.
     pending: BTreeMap<u16, Vec<Write>>,
     bytes: usize,
+    /// The space that was written last. Records mostly come by space, and each that is held may take a connection.
+    held: Option<(u16, Arc<dyn Space>)>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(store: &'a dyn Store) -> Self {
-        Self { store, pending: BTreeMap::new(), bytes: 0 }
+        Self { store, pending: BTreeMap::new(), bytes: 0, held: None }
     }
 
     pub fn add(&mut self, Record { space, key, value }: Record) -> Result<(), CommitError> {
@@ -33,7 +36,11 @@ impl<'a> Copier<'a> {
     fn commit(&mut self) -> Result<(), CommitError> {
         self.bytes = 0;
         for (space, writes) in self.pending.iter_mut().filter(|(_, writes)| !writes.is_empty()) {
-            self.store.acquire(*space).map_err(CommitError::Unknown)?.commit(std::mem::take(writes))?;
+            let held = match self.held.take().filter(|(held, _)| held == space) {
+                Some(held) => held,
+                None => (*space, self.store.acquire(*space).map_err(CommitError::Unknown)?),
+            };
+            self.held.insert(held).1.commit(std::mem::take(writes))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ mod answer;
 mod connection;
 mod oauth;
 mod parameters;
-mod url;
+pub(crate) mod url;
 
 use std::sync::Arc;
 use std::time::Duration;

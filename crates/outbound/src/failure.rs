@@ -116,11 +116,13 @@ pub fn attribute_type(name: &str) -> &'static str {
     if name == "ErrorCode" { "Number" } else { "String" }
 }
 
+/// Whether a message's body or attributes may have it.
+pub fn is_allowed_in_sqs(character: char) -> bool {
+    matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..)
+}
+
 fn allowed_in_sqs(character: char) -> char {
-    match character {
-        '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'.. => character,
-        _ => char::REPLACEMENT_CHARACTER,
-    }
+    if is_allowed_in_sqs(character) { character } else { char::REPLACEMENT_CHARACTER }
 }
 
 #[cfg(test)]

@@ -4,14 +4,10 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
 
 use crate::shape::{Kind, Location, Shape};
-use crate::{Error, Operation, Service, validate};
-
-/// All but RFC 3986's unreserved characters.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use crate::{Error, Operation, Service, percent_encode, validate};
 
 /// Our own header. With it, a queue, an archive or a schedule group is deleted only if nothing would go with it.
 pub const IF_EMPTY: &str = "x-queuebridge-if-empty";
@@ -133,7 +129,7 @@ impl Request {
 }
 
 fn escaped(value: &Value) -> String {
-    utf8_percent_encode(&value.as_str().map_or_else(|| value.to_string(), String::from), RESERVED).to_string()
+    percent_encode(&value.as_str().map_or_else(|| value.to_string(), String::from)).to_string()
 }
 
 /// IAM's and STS's form of a value.

@@ -97,6 +97,12 @@ pub struct Denied {
 
 impl std::error::Error for Denied {}
 
+impl From<Denied> for wire::Error {
+    fn from(denied: Denied) -> Self {
+        wire::error::common::ACCESS_DENIED.with(denied.to_string())
+    }
+}
+
 impl fmt::Display for Denied {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { principal, action, resource, reason } = self;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use md5::{Digest, Md5};
+use outbound::failure::is_allowed_in_sqs;
 use sha2::Sha256;
 use shard::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, Message, NewMessage, Sent, Timestamp, TraceId};
 use uuid::Uuid;
@@ -144,8 +145,7 @@ pub fn check_id(name: &str, id: &str) -> Result<(), Error> {
 pub(super) fn forbidden_character(text: &str) -> Option<char> {
     // Without an early exit this pass is vectorised. U+FFFE and U+FFFF start with 0xEF.
     let is_suspect = text.bytes().fold(false, |seen, byte| seen | (byte < b' ') | (byte == 0xEF));
-    let is_allowed = |character| matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..);
-    is_suspect.then(|| text.chars().find(|character| !is_allowed(*character)))?
+    is_suspect.then(|| text.chars().find(|character| !is_allowed_in_sqs(*character)))?
 }
 
 /// The digest that SDKs verify, over attributes sorted by name. There is none without attributes.

@@ -3,18 +3,15 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::transport::{CALL_TIMEOUT, Call, JSON_1_0, Operation};
 use super::{Arn, Remote, RemoteFailure, Service};
+use crate::destination::url::encode;
 
 const START_EXECUTION: Operation = Operation("AWSStepFunctions.StartExecution", JSON_1_0);
 const START_SYNC_EXECUTION: Operation = Operation("AWSStepFunctions.StartSyncExecution", JSON_1_0);
-
-/// Everything but RFC 3986's unreserved characters, as the SDKs encode a path segment.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Whether to wait for the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +60,7 @@ impl Remote {
             Invocation::RequestResponse { timeout } => ("RequestResponse", timeout),
             Invocation::FireAndForget => ("Event", CALL_TIMEOUT),
         };
-        let path = format!("/2015-03-31/functions/{}/invocations", utf8_percent_encode(arn.text, RESERVED));
+        let path = format!("/2015-03-31/functions/{}/invocations", encode(arn.text));
         let mut call = Call { path, timeout, ..Call::new("application/json", payload) };
         call.headers.push(("x-amz-invocation-type", invocation_type));
         let reply = self.send(arn, call).await?;

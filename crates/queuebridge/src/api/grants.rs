@@ -1,20 +1,15 @@
 //! What a caller needs, beyond the operation itself, to set up something that acts later. Nobody gains a right by it.
 
-use engine::access::{Denied, Grant, Resource};
+use engine::access::{Grant, Resource};
 use engine::queues::{Queue, SEND_ACTION};
 use engine::targets::Service;
 use wire::Error;
-use wire::error::common::ACCESS_DENIED;
 
 use super::Caller;
 
-pub fn refusal(denied: Denied) -> Error {
-    ACCESS_DENIED.with(denied.to_string())
-}
-
 /// For what `service` will run, as `role_arn` or as itself.
 pub fn of(caller: &Caller, service: Service, role_arn: Option<&str>) -> Result<Grant, Error> {
-    caller.engine.grant(caller.identity, service, role_arn, &caller.context).map_err(refusal)
+    caller.engine.grant(caller.identity, service, role_arn, &caller.context).map_err(Error::from)
 }
 
 /// For what is done later in the caller's own account with no role. A caller without a policy could grant itself
@@ -23,7 +18,7 @@ pub fn require(caller: &Caller, action: &str, resource: Resource) -> Result<(), 
     if caller.identity.is_unrestricted() {
         return Ok(());
     }
-    caller.identity.check(action, resource, &caller.context).map_err(refusal)
+    caller.identity.check(action, resource, &caller.context).map_err(Error::from)
 }
 
 pub fn require_sending(caller: &Caller, queue_arn: &str) -> Result<(), Error> {

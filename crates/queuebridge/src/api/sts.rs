@@ -10,7 +10,7 @@ use wire::sts::{
 };
 use wire::{Arn, Error, Timestamp};
 
-use super::{Caller, grants, operations, resources};
+use super::{Caller, operations, resources};
 
 /// The longest session that another session may start (AWS).
 const CHAINED_SECONDS_MAX: u32 = 3600;
@@ -41,7 +41,7 @@ async fn assume_role(caller: &Caller<'_>, request: AssumeRoleRequest) -> Result<
     let session =
         caller.engine.assume_role(caller.identity, arn, name, duration, &context).await.map_err(
             |error| match error {
-                NoSession::Denied(denied) => grants::refusal(denied),
+                NoSession::Denied(denied) => denied.into(),
                 NoSession::Key(error) => VALIDATION.with(error.to_string()),
                 NoSession::Unavailable(error) => error.into(),
             },

@@ -53,5 +53,5 @@ impl Demand<'_> {
 }
 
 fn permit(verdict: Result<(), Denied>) -> Result<Permit, Error> {
-    verdict.map(Permit).map_err(|denied| ACCESS_DENIED.with(denied.to_string()))
+    Ok(Permit(verdict?))
 }

@@ -1,14 +1,11 @@
 //! The canonical request, up to the hash of its body.
 
 use http::request::Parts;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::claims::{Claims, SIGNATURE_PARAMETER};
-use crate::Error;
 use crate::codec::form;
 use crate::error::common::INVALID_SIGNATURE;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use crate::{Error, percent_encode};
 
 pub fn write_head(parts: &Parts, claims: &Claims, text: &mut Vec<u8>) -> Result<(), Error> {
     text.extend_from_slice(parts.method.as_str().as_bytes());
@@ -32,7 +29,7 @@ pub fn write_head(parts: &Parts, claims: &Claims, text: &mut Vec<u8>) -> Result<
 fn write_path(path: &str, text: &mut Vec<u8>) {
     for segment in path.split('/').filter(|segment| !segment.is_empty()) {
         text.push(b'/');
-        utf8_percent_encode(segment, RESERVED).for_each(|piece| text.extend_from_slice(piece.as_bytes()));
+        percent_encode(segment).for_each(|piece| text.extend_from_slice(piece.as_bytes()));
     }
     if path.ends_with('/') {
         text.push(b'/');
@@ -45,7 +42,7 @@ fn write_query(query: &str, is_presigned: bool, text: &mut Vec<u8>) -> Result<()
     for pair in form::pairs(query.as_bytes()) {
         let (name, value) = pair?;
         if !(is_presigned && name == SIGNATURE_PARAMETER) {
-            pairs.push([name, value].map(|half| utf8_percent_encode(&half, RESERVED).to_string()));
+            pairs.push([name, value].map(|half| percent_encode(&half).to_string()));
         }
     }
     pairs.sort_unstable();

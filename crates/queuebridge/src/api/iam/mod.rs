@@ -8,7 +8,6 @@ mod tagging;
 mod versions;
 
 use engine::Document;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use wire::iam::error::{INVALID_INPUT, LIMIT_EXCEEDED, MALFORMED_POLICY_DOCUMENT};
 use wire::{Error, Timestamp};
 
@@ -16,8 +15,6 @@ use super::{Caller, operations, paging, resources};
 
 /// Items in an answer, unless the request says (AWS).
 const PAGE_DEFAULT: usize = 100;
-/// All but RFC 3986's unreserved characters.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 operations! {
     "iam", |request|
@@ -82,7 +79,7 @@ fn parse<const OF_IDENTITY: bool>(text: String) -> Result<Document<OF_IDENTITY>,
 
 /// Documents come back URL-encoded.
 fn encoded<const OF_IDENTITY: bool>(document: &Document<OF_IDENTITY>) -> String {
-    utf8_percent_encode(document.text(), RESERVED).to_string()
+    wire::percent_encode(document.text()).to_string()
 }
 
 /// As AWS counts it, without white space.
