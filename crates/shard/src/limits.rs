@@ -1,4 +1,4 @@
-//! What a shard may keep in memory. None of these limits the backlog.
+//! What a shard may keep. None of these limits the backlog.
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -14,6 +14,8 @@ pub struct Limits {
     pub in_flight: usize,
     /// Deduplication ids of all FIFO queues together. At the limit, clients' sends to them are refused.
     pub deduplication_ids: usize,
+    /// Bytes filed in all lanes of failures, with what was since replaced (ours). Beyond it the oldest lane goes early.
+    pub failure_bytes: u64,
 }
 
 impl Default for Limits {
@@ -25,6 +27,7 @@ impl Default for Limits {
             lane_bytes: 32 << 20,
             in_flight: 120_000,
             deduplication_ids: 20_000_000,
+            failure_bytes: 4 << 30,
         }
     }
 }
@@ -37,7 +40,7 @@ impl Limits {
     pub fn divided_by(self, shards: usize) -> Self {
         let [cache_bytes, all_windows, lane_bytes] =
             [self.cache_bytes, self.all_windows, self.lane_bytes].map(|budget| budget / shards);
-        Self { cache_bytes, all_windows, lane_bytes, ..self }
+        Self { cache_bytes, all_windows, lane_bytes, failure_bytes: self.failure_bytes / shards as u64, ..self }
     }
 
     pub(crate) fn window_among(&self, busy_queues: usize) -> usize {

@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::message::NewMessage;
 use crate::queue::{Context, Delayed, Inspection, Queue};
 use crate::record::{self, Corrupt, Kind};
-use crate::task::{Lane, TaskKey};
+use crate::task::{Lane, LaneSize, TaskKey};
 use crate::time::Timestamp;
 use crate::timeline::{Browse, Selection, Timeline};
 use crate::trail::{Change, Recorder};
@@ -237,13 +237,8 @@ impl Shard {
             Command::TakeKeys { lane, keys } => {
                 return Ok(self.browse(&lane, Browse { request, selection: Selection::Keys(keys), take: true }));
             }
-            Command::MeasureLane(lane) => {
-                Reply::LaneSize(self.lanes.all.get(&lane).map(|(timeline, _)| timeline.size()).unwrap_or_default())
-            }
-            Command::DropLane(lane) => {
-                let keys = self.lanes.remove(&lane).map(|timeline| timeline.discard(&mut self.cx.batch));
-                self.discard(keys)
-            }
+            Command::MeasureLane(lane) => Reply::LaneSize(self.lane_size(&lane)),
+            Command::DropLane(lane) => self.drop_lane(&lane),
             Command::Notes(prefix) => {
                 let notes = self.notes.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
                 Reply::Notes(notes.map(|(name, value)| (name.clone(), value.clone())).collect())
@@ -329,10 +324,34 @@ impl Shard {
     fn end_trail(&mut self) {
         let (trail, failures) = self.cx.trail.finish(self.cx.now);
         self.cx.batch.trail = trail;
+        if !failures.is_empty() {
+            self.make_room_for_failures();
+        }
         for (due, id, payload) in failures {
             let lane = Lane::failures(self.cx.now).next().expect("the present period has a lane");
             self.schedule(lane, due, id, payload);
         }
+    }
+
+    /// Nobody can purge these, so they must not fill the disk. A lane goes only with all older ones, which may hold
+    /// what its records replaced.
+    fn make_room_for_failures(&mut self) {
+        let mut bytes = 0;
+        for lane in Lane::failures(self.cx.now) {
+            bytes += self.lane_size(&lane).bytes;
+            if bytes > self.limits.failure_bytes {
+                self.drop_lane(&lane);
+            }
+        }
+    }
+
+    fn lane_size(&self, lane: &Lane) -> LaneSize {
+        self.lanes.all.get(lane).map(|(timeline, _)| timeline.size()).unwrap_or_default()
+    }
+
+    fn drop_lane(&mut self, lane: &Lane) -> Reply {
+        let keys = self.lanes.remove(lane).map(|timeline| timeline.discard(&mut self.cx.batch));
+        self.discard(keys)
     }
 
     fn flush_lanes(&mut self) {
@@ -340,8 +359,7 @@ impl Shard {
         while let Some((lane, timeline)) = self.lanes.pop_touched() {
             let end = lane.end().map(|end| end.max(self.cx.retention_resumes));
             if end.is_some_and(|end| end <= self.cx.now) {
-                let keys = self.lanes.remove(&lane).map(|timeline| timeline.discard(&mut self.cx.batch));
-                self.discard(keys);
+                self.drop_lane(&lane);
             } else if timeline.is_unused() {
                 self.lanes.remove(&lane).expect("it was just seen").discard(&mut self.cx.batch);
             } else {

@@ -219,3 +219,22 @@ fn a_filed_remark_replaces_its_slot_outlives_a_crash_and_goes_with_its_lane() {
     sim.advance(seconds(8 * 24 * 3600));
     assert!(gists(&mut sim, id).is_empty() && sim.disk_bytes() < 1000);
 }
+
+#[test]
+fn failures_past_their_room_push_out_the_oldest() {
+    let mut sim = Sim::new(0, Limits { failure_bytes: 55_000, ..Limits::default() });
+    let file = |sim: &mut Sim, count: usize| {
+        for _ in 0..count {
+            let (id, filing) = (TraceId::of("id"), Some(Filing { slot: None, origin: None }));
+            let remark = Remark { id, next: None, gist: Bytes::new(), detail: vec![0; 10_000].into(), filing };
+            sim.transfer(HOME, Source::Outside, vec![(HOME, Effect::Remark(remark))]);
+        }
+        Vec::from_iter(Lane::failures(sim.now).map(|lane| browse_all(sim, &lane, false).len()))
+    };
+    assert_eq!(file(&mut sim, 3), [3, 0, 0]);
+    sim.advance(seconds(8 * 24 * 3600));
+    assert_eq!([file(&mut sim, 3), file(&mut sim, 1)], [[3, 3, 0], [4, 0, 0]]);
+    assert!(file(&mut sim, 100)[0] > 0);
+    sim.advance(seconds(1));
+    assert!(sim.disk_bytes() < 70_000);
+}
