@@ -35,11 +35,13 @@ def test_a_node_that_can_open_no_connection_gives_up_its_shards_until_it_can(sta
     postgres.query(url, f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{postgres.PASSWORD}'")
     parts = urlsplit(url)
     own_url = parts._replace(netloc=f"{role}:{postgres.PASSWORD}@{parts.netloc.rpartition('@')[2]}").geturl()
-    other, starved = start_server(store=url), start_server(store=own_url)
-    await_balance(other, starved)
+    leaving, other = start_server(store=url), start_server(store=url)
+    await_balance(leaving, other)
+    starved = start_server(store=own_url)
+    await_balance(leaving, other, starved)
     postgres.query(url, f"ALTER ROLE {role} NOLOGIN")
-    readers = f"usename = '{role}' AND query LIKE '%queuebridge_records%'"
-    postgres.query(url, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {readers}")
+    # It is given a second shard, which needs a connection.
+    leaving.stop()
     await_balance(other)
     assert not starved.is_healthy()
     postgres.query(url, f"ALTER ROLE {role} LOGIN")

@@ -24,18 +24,20 @@ impl Driver {
     /// Waits until the tasks that the lane has now are finished.
     pub(crate) async fn await_finished(&self, lane: Lane) -> Result<(), Unavailable> {
         let (mut left, mut end) = (self.measure_lane(lane.clone()).await?.tasks, TaskKey::MIN);
+        if left == 0 {
+            return Ok(());
+        }
         while left > 0 {
             let (tasks, next) = self.browse(lane.clone(), end..TaskKey::MAX, PAGE_TASKS).await?;
             end = next.or(tasks.last().map(|last| last.key.next())).unwrap_or(end);
             left = next.map_or(0, |_| left.saturating_sub(tasks.len() as u64));
         }
-        while end > TaskKey::MIN {
+        loop {
             match self.browse(lane.clone(), TaskKey::MIN..end, 1).await? {
-                (tasks, None) if tasks.is_empty() => break,
+                (tasks, None) if tasks.is_empty() => return Ok(()),
                 _ => tokio::time::sleep(POLL).await,
             }
         }
-        Ok(())
     }
 }
 
