@@ -6,15 +6,17 @@ mod table;
 mod targets;
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
 use self::series::{Series, Server};
-use crate::process::{self, cargo, target};
+use crate::process::{self, cargo, target, workspace};
 
 pub const USAGE: &str = "cargo xtask bench [--peer PATH_TO_RUSTACK] [--runs N] [--seconds S] [--store WHERE]
-           [--binary PATH] [--yardstick PATH] [--row NAME,... | SCENARIO...]";
+           [--binary PATH] [--yardstick PATH] [--row NAME,... | SCENARIO...]
+       cargo xtask bench wide [--binary PATH] [--size N] [--postgres URL] [CASE...]";
 
 const RUNS_DEFAULT: usize = 3;
 
@@ -72,11 +74,14 @@ impl Options {
 }
 
 pub fn run(arguments: Vec<String>) -> Result<()> {
+    if arguments.first().is_some_and(|first| first == "wide") {
+        return wide(&arguments[1..]);
+    }
     let options = Options::parse(arguments)?;
     let rows = targets::choose(&options.rows)?;
     for (given, package) in [(&options.binary, "queuebridge"), (&options.yardstick, "queuebridge-bench")] {
         if given.is_none() {
-            process::run(&mut cargo(&["build", "--release", "--package", package])?)?;
+            build(package)?;
         }
     }
     let all;
@@ -95,6 +100,20 @@ pub fn run(arguments: Vec<String>) -> Result<()> {
     }
     ensure!(is_sound, "queuebridge lost, damaged or reordered messages");
     Ok(())
+}
+
+fn wide(arguments: &[String]) -> Result<()> {
+    let mut command = Command::new("python3");
+    command.arg(workspace().join("crates/bench/wide")).args(arguments);
+    if !arguments.iter().any(|argument| argument.starts_with("--binary")) {
+        build("queuebridge")?;
+        command.arg("--binary").arg(Options::default().binary()?);
+    }
+    process::run(&mut command)
+}
+
+fn build(package: &str) -> Result<()> {
+    process::run(&mut cargo(&["build", "--release", "--package", package])?)
 }
 
 /// The peer has no pipes.
