@@ -98,34 +98,40 @@ pub(crate) fn commit_histogram(shard: ShardId) -> Histogram {
     Histogram::with_opts(options).expect("the name and the buckets are valid")
 }
 
-struct Page(Registry);
+const VALID: &str = "the names are valid and distinct";
+
+fn gauge(name: &str, help: &str, labels: &[&str]) -> GaugeVec {
+    GaugeVec::new(Opts::new(name, help).namespace(PREFIX), labels).expect(VALID)
+}
+
+fn counter(name: &str, help: &str, labels: &[&str]) -> CounterVec {
+    CounterVec::new(Opts::new(format!("{name}_total"), help).namespace(PREFIX), labels).expect(VALID)
+}
+
+/// Each family is written as soon as it is complete, because its series take many times the memory of their text.
+struct Page(String);
 
 impl Page {
-    fn add<T: Collector + Clone + 'static>(&self, metric: prometheus::Result<T>) -> T {
-        let registered = metric.and_then(|metric| self.0.register(Box::new(metric.clone())).map(|()| metric));
-        registered.expect("the names are valid and distinct")
+    fn write(&mut self, family: impl IntoIterator<Item: Collector + 'static>) {
+        let registry = Registry::new();
+        family.into_iter().for_each(|part| registry.register(Box::new(part)).expect(VALID));
+        TextEncoder::new().encode_utf8(&registry.gather(), &mut self.0).expect("a family has a name and a series");
     }
 
-    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> GaugeVec {
-        self.add(GaugeVec::new(Opts::new(name, help).namespace(PREFIX), labels))
+    fn single(&mut self, name: &str, help: &str, value: u64) {
+        let family = gauge(name, help, &[]);
+        family.with_label_values::<&str>(&[]).set(value as f64);
+        self.write([family]);
     }
 
-    fn counter(&self, name: &str, help: &str, labels: &[&str]) -> CounterVec {
-        self.add(CounterVec::new(Opts::new(format!("{name}_total"), help).namespace(PREFIX), labels))
-    }
-
-    fn single(&self, name: &str, help: &str, value: u64) {
-        self.gauge(name, help, &[]).with_label_values::<&str>(&[]).set(value as f64);
-    }
-
-    fn add_counters(&self, engine: &Engine) {
+    fn add_counters(&mut self, engine: &Engine) {
         let meters = engine.metrics.all();
         let existing = meters.iter().filter(|(arn, _)| subject::exists(engine, arn));
         let rows: Vec<_> = existing.filter_map(|(arn, meter)| Some((Subject::parse(arn)?, meter.totals()))).collect();
         for (kind, Counter(_, name, stats, help)) in
             COUNTERS.iter().flat_map(|it| it.0.iter().map(move |kind| (*kind, it)))
         {
-            let family = self.counter(&format!("{}_{name}", noun(kind)), help, &label_names(kind));
+            let family = counter(&format!("{}_{name}", noun(kind)), help, &label_names(kind));
             for (subject, row) in rows.iter().filter(|(subject, _)| subject.kind == kind) {
                 let tally = row.tally(stats);
                 family.with_label_values(&label_values(subject)).inc_by(match name.rsplit('_').next() {
@@ -134,32 +140,35 @@ impl Page {
                     _ => tally.count as f64,
                 });
             }
+            self.write([family]);
         }
     }
 
-    fn add_depths(&self, engine: &Engine, depths: &minutes::Depths) {
+    fn add_depths(&mut self, engine: &Engine, depths: &minutes::Depths) {
         let (now, queues) = (engine.clock.now(), engine.catalog.list::<Queue>(""));
         for Gauge(name, level, help) in QUEUE_GAUGES {
-            let family = self.gauge(name, help, &label_names(Kind::Queue));
+            let family = gauge(name, help, &label_names(Kind::Queue));
             for queue in &queues {
                 let Some(of_shard) = depths.get(&queue.address.shard) else { continue };
                 let value = of_shard.get(&queue.address.id).map_or(0, |depth| level(depth, now));
                 family.with_label_values(&[&queue.account, &queue.region, &queue.name]).set(value as f64);
             }
+            self.write([family]);
         }
     }
 }
 
 /// What cannot be read while the store is away is left out.
 pub async fn scrape(engine: &Arc<Engine>) -> String {
-    let (engine, page, depths) = (engine.clone(), Page(Registry::new()), minutes::depths(engine).await);
+    let (engine, mut page, depths) = (engine.clone(), Page(String::new()), minutes::depths(engine).await);
     if depths.contains_key(&engine.home_shard().id())
         && let Ok(undelivered::Totals { events, bytes, expired }) = undelivered::totals(&engine).await
     {
         page.single("undelivered_events", "Events in the undelivered list.", events);
         page.single("undelivered_bytes", "Size of the undelivered list.", bytes);
-        let family = page.counter("undelivered_expired", "Undelivered events that were never redriven.", &[]);
+        let family = counter("undelivered_expired", "Undelivered events that were never redriven.", &[]);
         family.with_label_values::<&str>(&[]).inc_by(expired as f64);
+        page.write([family]);
     }
     // With thousands of resources this takes too long for a thread that serves requests.
     let render = move || {
@@ -167,10 +176,10 @@ pub async fn scrape(engine: &Arc<Engine>) -> String {
         if let Some(bytes) = engine.store.disk_bytes() {
             page.single("store_disk_bytes", "Bytes that the store takes on this machine's disk.", bytes);
         }
-        engine.shards().iter().for_each(|shard| _ = page.add(Ok(shard.commit_seconds.clone())));
+        page.write(engine.shards().iter().map(|shard| shard.commit_seconds.clone()));
         page.add_counters(&engine);
         page.add_depths(&engine, &depths);
-        TextEncoder::new().encode_to_string(&page.0.gather()).expect("every family has a name and a series")
+        page.0
     };
     tokio::task::spawn_blocking(render).await.expect("rendering does not panic")
 }
