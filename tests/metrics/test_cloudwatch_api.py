@@ -122,6 +122,19 @@ def test_a_list_has_500_metrics_a_page(server):
     assert ([len(page) for page in pages], len({str(one) for page in pages for one in page})) == ([500, 4], 504)
 
 
+@pytest.mark.parametrize("pause", ["1s", "2m"])
+def test_a_later_page_leaves_out_what_was_deleted_and_repeats_nothing(server, pause):
+    urls = [server.sqs.create_queue(QueueName=f"queue-{number:02}")["QueueUrl"] for number in range(58)]
+    cloudwatch = server.client("cloudwatch")
+    first = cloudwatch.list_metrics()
+    for url in urls[0], urls[-1]:
+        server.sqs.delete_queue(QueueUrl=url)
+    server.advance(pause)
+    second = cloudwatch.list_metrics(NextToken=first["NextToken"])
+    assert [one["Dimensions"][0]["Value"] for one in second["Metrics"]] == ["queue-55"] * 4 + ["queue-56"] * 9
+    assert not [one for one in second["Metrics"] if one in first["Metrics"]]
+
+
 def test_bad_requests_get_cloudwatchs_codes(cloudwatch):
     good = SENT | span() | {"Period": 60, "Statistics": ["Sum"]}
     cases = [

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use shard::{Depth, Effect, Lane, QueueAddress, QueueId, TaskKey, Timestamp};
 
 use super::stat::Stats;
-use super::{Minute, Row};
+use super::{Minute, Row, Subject};
 use crate::cluster::Question;
 use crate::driver::{CallError, Unavailable};
 use crate::engine::Engine;
@@ -119,15 +119,17 @@ pub(super) async fn expire(engine: &Engine, done: &mut Option<i64>) -> Result<()
 /// What a reader wants of a node's memory.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Unsaved {
-    Counts(Series),
+    /// Of the resource with this ARN.
+    Counts(String),
     Depths(QueueAddress),
     Listings(Series),
 }
 
 impl Unsaved {
     fn series(&self) -> Series {
-        match *self {
-            Self::Counts(series) | Self::Listings(series) => series,
+        match self {
+            Self::Counts(arn) => Series::counts(arn),
+            Self::Listings(series) => *series,
             Self::Depths(queue) => Series::depths(queue.id),
         }
     }
@@ -147,11 +149,12 @@ fn unsaved(engine: &Engine, question: &Unsaved) -> Vec<Entry> {
     let (ledger, meters, series) = (engine.metrics.ledger.lock(), engine.metrics.meters.read(), question.series());
     let all = meters.values().filter_map(|meter| meter.0.as_ref());
     let open = match question {
-        Unsaved::Counts(_) => {
+        Unsaved::Counts(arn) if Subject::parse(arn).is_some_and(Subject::is_parent) => {
             let mut row = Row::default();
             all.filter(|cells| cells.series.contains(&series)).for_each(|cells| row.merge(&cells.open_minute()));
             Some(Record::Counts(row))
         }
+        Unsaved::Counts(arn) => meters.get(&**arn).and_then(|own| Some(Record::Counts(own.0.as_ref()?.open_minute()))),
         Unsaved::Depths(QueueAddress { shard, id }) => {
             ledger.depths.get(shard).map(|depths| Record::DepthBefore(depths.get(id).copied().unwrap_or_default()))
         }
@@ -204,7 +207,7 @@ async fn read(
 
 /// What a resource counted, in order. A minute comes once for each node that counted in it.
 pub async fn counts(engine: &Engine, arn: &str, minutes: Range<Minute>) -> Result<Vec<(Minute, Row)>, Unavailable> {
-    let records = read(engine, Unsaved::Counts(Series::counts(arn)), minutes).await?.into_iter();
+    let records = read(engine, Unsaved::Counts(arn.into()), minutes).await?.into_iter();
     let rows = records.filter_map(|(minute, record)| match record {
         Record::Counts(row) => Some((minute, row)),
         _ => None,

@@ -148,6 +148,7 @@ async fn run(engine: Arc<Engine>) {
         _ = save(&engine).await;
         _ = history::expire(&engine, &mut expired).await;
         forget_unused(&engine);
+        metrics.directories.lock().clear();
     }
 }
 

@@ -18,6 +18,7 @@ mod subject;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -38,6 +39,8 @@ pub struct Metrics {
     /// By ARN. A resource that was never used has none.
     meters: RwLock<HashMap<Arc<str>, Meter>>,
     ledger: Mutex<Ledger>,
+    /// Those of the listings that were broken off in this minute.
+    directories: Mutex<BTreeMap<(history::Series, Minute), Arc<published::Directory>>>,
     /// Held while a minute is being closed.
     closing: tokio::sync::Mutex<()>,
 }

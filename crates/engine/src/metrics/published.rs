@@ -1,14 +1,16 @@
 //! The metrics under CloudWatch's namespaces, names and dimensions.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use shard::{Depth, Timestamp};
 
 use self::Dimensions as By;
 use self::Unit::{Bytes, Count, Milliseconds, Seconds};
 use super::Stat::*;
-use super::history::{self, Listed};
+use super::history::{self, Listed, Series};
+use super::stat::Stats;
 use super::{Kind, Minute, Row, Stat, Subject, Tally, account_arn, subject};
 use crate::buses::{Bus, DEFAULT_BUS, Rule};
 use crate::catalog::Definition;
@@ -287,29 +289,70 @@ impl Source {
     }
 }
 
-/// Visits the series of an account's existing resources that have had data since about `since`: their namespace, name
-/// and dimensions. A queue's depths always have.
-pub async fn list(
-    engine: &Engine,
-    region: &str,
-    account: &str,
-    since: Minute,
-    mut visit: impl FnMut(&'static str, &'static str, &[(&'static str, &str)]),
-) -> Result<(), Unavailable> {
-    let listed = Listed::read(engine, region, account, since).await?;
-    for namespace in &NAMESPACES {
-        for arn in subjects(engine, account_arn(namespace.service, region, account)) {
-            let (Some(subject), stats) = (Subject::parse(&arn), listed.of(&arn)) else { continue };
-            for Metric(name, _, sets, source) in namespace.metrics {
-                let has_data = match source {
-                    Counted(own) | Values(own) => stats.has_any(own),
-                    CountedAmong(own, all) => stats.has_any(own) || stats.has_any(&[*all]),
-                    Level(_) => true,
-                };
-                let dimensions = sets.iter().filter(|_| has_data).filter_map(|set| set.of(&subject));
-                dimensions.for_each(|dimensions| visit(namespace.name, name, &dimensions));
+/// One metric of one resource, in a listing.
+pub struct Listing<'a> {
+    pub namespace: &'static str,
+    pub name: &'static str,
+    pub dimensions: Vec<(&'static str, &'a str)>,
+    /// The order of the listing: the resource's ARN, and a number within it.
+    pub position: (&'a str, usize),
+}
+
+/// An account's resources in the order of their ARNs, each with the stats that have had data.
+pub(super) struct Directory(Vec<(String, &'static Namespace, Stats)>);
+
+impl Directory {
+    async fn read(engine: &Engine, region: &str, account: &str, since: Minute) -> Result<Self, Unavailable> {
+        let (listed, mut all) = (Listed::read(engine, region, account, since).await?, Vec::new());
+        for namespace in &NAMESPACES {
+            for arn in subjects(engine, account_arn(namespace.service, region, account)) {
+                let stats = listed.of(&arn);
+                all.push((arn, namespace, stats));
             }
         }
+        all.sort_by(|(a, ..), (b, ..)| a.cmp(b));
+        Ok(Self(all))
+    }
+}
+
+impl Namespace {
+    fn listings<'a>(&'static self, subject: Subject<'a>, stats: Stats) -> impl Iterator<Item = Listing<'a>> {
+        let all = self.metrics.iter().flat_map(|metric| metric.2.iter().map(move |set| (metric, set)));
+        all.enumerate().filter_map(move |(number, (Metric(name, _, _, source), set))| {
+            let has_data = match source {
+                Counted(own) | Values(own) => stats.has_any(own),
+                CountedAmong(own, all) => stats.has_any(own) || stats.has_any(&[*all]),
+                Level(_) => true,
+            };
+            let dimensions = has_data.then(|| set.of(&subject))??;
+            Some(Listing { namespace: self.name, name, dimensions, position: (subject.arn, number) })
+        })
+    }
+}
+
+/// Visits the series of an account's existing resources that have had data since about `since`, from after a position
+/// until `visit` breaks. A queue's depths always have data.
+///
+/// A listing that was broken off goes on, within the minute, among the resources that it began with. So all its pages
+/// together cost what one pass does.
+pub async fn list(
+    engine: &Engine,
+    (region, account): (&str, &str),
+    since: Minute,
+    after: Option<(&str, usize)>,
+    visit: impl FnMut(Listing) -> ControlFlow<()>,
+) -> Result<(), Unavailable> {
+    let (kept, key) = (&engine.metrics.directories, (Series::index(region, account), since));
+    let known = after.and_then(|_| kept.lock().get(&key).cloned());
+    let directory = match known {
+        Some(directory) => directory,
+        None => Arc::new(Directory::read(engine, region, account, since).await?),
+    };
+    let start = directory.0.partition_point(|(arn, ..)| Some(&**arn) < after.map(|(arn, _)| arn));
+    let existing = directory.0[start..].iter().filter(|(arn, ..)| subject::exists(engine, arn));
+    let all = existing.filter_map(|(arn, namespace, stats)| Some(namespace.listings(Subject::parse(arn)?, *stats)));
+    if all.flatten().filter(|listing| Some(listing.position) > after).try_for_each(visit).is_break() {
+        kept.lock().insert(key, directory);
     }
     Ok(())
 }
@@ -325,6 +368,5 @@ fn subjects(engine: &Engine, account_arn: String) -> BTreeSet<String> {
     all.extend(engine.catalog.list::<Rule>(prefix).iter().map(|rule| rule.arn.clone()));
     all.extend(engine.list_functions(&Kind::Function.arn(prefix, "")).iter().map(|function| function.arn.to_string()));
     all.extend([Kind::Bus.arn(prefix, DEFAULT_BUS), Kind::ScheduleGroup.arn(prefix, DEFAULT_GROUP), account_arn]);
-    all.retain(|arn| subject::exists(engine, arn));
     all
 }

@@ -86,6 +86,11 @@ impl<'a> Subject<'a> {
         Some(Self { kind, arn, account_arn: &arn[..arn.len() - resource.len()], region, account, bus, name })
     }
 
+    /// Whether it can be among the [`parents`](Self::parents) of others.
+    pub(super) fn is_parent(self) -> bool {
+        matches!(self.kind, Kind::Bus | Kind::Account)
+    }
+
     /// The others whose history includes what this one counts.
     pub(super) fn parents(self) -> impl Iterator<Item = String> {
         let has_account = !matches!(self.kind, Kind::Queue | Kind::Mapping | Kind::Account);

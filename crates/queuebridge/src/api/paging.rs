@@ -27,7 +27,7 @@ pub fn page<T: Definition>(
     Ok(catalog.scan(prefix, after(prefix, token)?.as_deref(), |all: &mut dyn Iterator<Item = &Arc<T>>| {
         let mut kept = all.filter(|definition| keep(definition));
         let items: Vec<_> = kept.by_ref().take(limit).cloned().collect();
-        let next_token = kept.next().and(items.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(last.name()));
+        let next_token = kept.next().and(items.last()).map(|last| token_for(last.name()));
         Page { items, next_token }
     }))
 }
@@ -42,10 +42,15 @@ pub fn slice<'a, T>(
 ) -> Result<(&'a [T], Option<String>), InvalidToken> {
     let start = after(prefix, token)?.map_or(0, |after| sorted.partition_point(|item| *name(item) <= *after));
     let (items, rest) = sorted[start..].split_at(limit.min(sorted.len() - start));
-    Ok((items, rest.first().and(items.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(name(last)))))
+    Ok((items, rest.first().and(items.last()).map(|last| token_for(name(last)))))
 }
 
-fn after(prefix: &str, token: Option<&str>) -> Result<Option<String>, InvalidToken> {
+pub fn token_for(last_name: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(last_name)
+}
+
+/// The last name given, which must start with `prefix`.
+pub fn after(prefix: &str, token: Option<&str>) -> Result<Option<String>, InvalidToken> {
     token.map(|token| last_name(token).filter(|name| name.starts_with(prefix)).ok_or(InvalidToken)).transpose()
 }
 
