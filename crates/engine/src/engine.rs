@@ -134,6 +134,7 @@ pub struct Engine {
     /// `None` on a store that only one node can use.
     pub cluster: Option<Arc<Cluster>>,
     pub(crate) duties: Duties,
+    pub(crate) deleted_queues_swept_at: parking_lot::Mutex<shard::Timestamp>,
     pub(crate) trails: Arc<Recent>,
     shards: Vec<Arc<Driver>>,
     committers: TaskTracker,
@@ -202,6 +203,7 @@ impl Engine {
             deliveries: Deliveries::new(&settings.limits),
             schedules: Schedules::default(),
             duties: Duties::default(),
+            deleted_queues_swept_at: Default::default(),
             trails: Recent::new(settings.limits.trace_memory_bytes, clock.now()),
             settings,
             machine,

@@ -29,12 +29,16 @@ fn freed_until(engine: &Engine) -> Timestamp {
 }
 
 impl Queue {
-    /// Also drops the records that have served their time, so there are never more than one interval's deletions.
+    /// Once in an interval, this also drops the records that have served their time, so there are never more than two
+    /// intervals' deletions.
     pub fn delete(&self, engine: &Engine, edit: &mut Edit) {
-        let freed_until = freed_until(engine);
-        engine.catalog.scan::<DeletedQueue, _>("", None, |all| {
-            all.filter(|old| old.deleted_at <= freed_until).for_each(|old| edit.remove::<DeletedQueue>(&old.arn));
-        });
+        let (freed_until, mut swept_at) = (freed_until(engine), engine.deleted_queues_swept_at.lock());
+        if *swept_at <= freed_until {
+            *swept_at = engine.clock.now();
+            engine.catalog.scan::<DeletedQueue, _>("", None, |all| {
+                all.filter(|old| old.deleted_at <= freed_until).for_each(|old| edit.remove::<DeletedQueue>(&old.arn));
+            });
+        }
         edit.put(DeletedQueue { arn: self.arn.clone(), deleted_at: engine.clock.now() });
         edit.remove::<Self>(&self.arn);
     }
