@@ -67,6 +67,7 @@ pub struct Rule {
     pub description: Option<String>,
     pub role_arn: Option<String>,
     /// As they were given, in the order of their adding.
+    #[serde(deserialize_with = "without_spare_room")]
     pub targets: Vec<Target>,
     /// By target id. Only the target of a managed rule, which is the server's own, has none.
     pub grants: BTreeMap<String, Grant>,
@@ -75,6 +76,11 @@ pub struct Rule {
     /// Its bus's key, or its archive's.
     pub protection: Protection,
     pub tags: BTreeMap<String, String>,
+}
+
+/// A target takes a kilobyte, and a vector would keep room for four.
+fn without_spare_room<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Target>, D::Error> {
+    Box::<[Target]>::deserialize(deserializer).map(Vec::from)
 }
 
 impl Definition for Rule {

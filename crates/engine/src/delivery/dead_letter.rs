@@ -18,7 +18,7 @@ use crate::trace::remarks::Outcome;
 impl Route {
     /// The target, or for a dead letter its queue.
     pub(super) fn destination(&self, job: &Job) -> &Target {
-        self.dead_letter_queue.as_ref().filter(|_| job.cause.is_some()).unwrap_or(&self.target)
+        self.dead_letter_queue.as_deref().filter(|_| job.cause.is_some()).unwrap_or(&self.target)
     }
 
     pub(super) fn fail(&self, engine: &Engine, mut job: Job, failure: CallFailure, effects: &mut Effects) {

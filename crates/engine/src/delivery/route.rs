@@ -101,7 +101,7 @@ impl Shape {
 pub struct Route {
     pub(super) id: String,
     pub(super) target: Target,
-    pub(super) dead_letter_queue: Option<Target>,
+    pub(super) dead_letter_queue: Option<Box<Target>>,
     pub(super) meter: Meter,
     shape: Shape,
     retry: RetryPolicy,
@@ -129,7 +129,7 @@ impl Route {
         Ok(Self {
             meter: counting::meter(engine, &target),
             target: Target::new(engine, target)?,
-            dead_letter_queue: dead_letter_queue.transpose()?,
+            dead_letter_queue: dead_letter_queue.transpose()?.map(Box::new),
             bounce_context: bounces::route_context(&stored, matches!(shape, Shape::Whole)),
             id,
             shape,

@@ -27,6 +27,7 @@ pub async fn put(caller: &Caller<'_>, request: PutTargetsRequest) -> Result<PutT
                 None => rule.targets.push(target),
             }
         }
+        rule.targets.shrink_to_fit();
         let fits = rule.targets.len() <= caller.engine.settings.limits.targets_per_rule;
         fits.then_some(()).ok_or_else(scope::limit_exceeded)
     };
