@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::stored::{Image, decode, key, unreadable};
+use super::stored::{Image, decode, keys_of, unreadable};
 use super::{Catalog, Definition, Table};
 use crate::engine::{Engine, StartError};
 use crate::keyring::{KeyError, Sealed, is_sealed};
@@ -13,8 +13,8 @@ type Outcome = Result<(), StartError>;
 /// One kind of definition.
 pub(crate) struct Kind {
     pub(super) name: &'static str,
-    /// Fills the kind's table, and tells nobody.
-    pub(super) load: fn(&Catalog, &Image) -> Outcome,
+    /// Moves the kind's records from the image to its table, so that a start never holds both, and tells nobody.
+    pub(super) load: fn(&Catalog, &mut Image) -> Outcome,
     pub(super) announce: fn(&Arc<Engine>),
     /// Publishes one change, given its key and its stored value.
     pub(super) apply: fn(&Arc<Engine>, &str, Option<&[u8]>) -> Outcome,
@@ -26,7 +26,10 @@ impl Kind {
     pub fn of<T: Definition>() -> Self {
         Self {
             name: T::KIND,
-            load: |catalog, image| catalog.read::<T>(image).map(|table| catalog.set_table(table)),
+            load: |catalog, image| {
+                let records = image.extract_if(keys_of(T::KIND), |_, _| true);
+                catalog.read::<T>(records).map(|table| catalog.set_table(table))
+            },
             announce: Engine::announce::<T>,
             apply: apply::<T>,
             align: align::<T>,
@@ -44,7 +47,7 @@ fn apply<T: Definition>(engine: &Arc<Engine>, key: &str, value: Option<&[u8]>) -
 }
 
 pub(super) fn align<T: Definition>(engine: &Arc<Engine>, image: &Image) -> Outcome {
-    let (catalog, stored) = (&engine.catalog, engine.catalog.read::<T>(image)?);
+    let (catalog, stored) = (&engine.catalog, engine.catalog.read::<T>(image.range(keys_of(T::KIND)))?);
     for gone in catalog.list::<T>("").into_iter().filter(|current| !stored.contains_key(current.name())) {
         catalog.publish::<T>(engine, gone.name().into(), None);
     }
@@ -62,10 +65,13 @@ fn lock_of(definition: &impl Definition) -> Option<KeyError> {
 }
 
 impl Catalog {
-    fn read<T: Definition>(&self, image: &Image) -> Result<Table<T>, StartError> {
-        let (prefix, mut table, mut locked) = (key(T::KIND, ""), Table::<T>::new(), BTreeMap::<_, usize>::new());
-        for (key, value) in image.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix)) {
-            let definition: T = self.decode(key, value)?;
+    fn read<T: Definition>(
+        &self,
+        records: impl Iterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+    ) -> Result<Table<T>, StartError> {
+        let (mut table, mut locked) = (Table::<T>::new(), BTreeMap::<_, usize>::new());
+        for (key, value) in records {
+            let definition: T = self.decode(key.as_ref(), value.as_ref())?;
             if let Some(error) = lock_of(&definition) {
                 *locked.entry(error.to_string()).or_default() += 1;
             }

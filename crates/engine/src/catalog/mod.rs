@@ -11,6 +11,7 @@ pub(crate) mod stored;
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -33,6 +34,8 @@ use crate::watched::Watched;
 
 /// Part of the stored format.
 const BLOB_PIECE_BYTES: usize = 1 << 20;
+/// Names share this many signals (ours), so a change wakes few of the thousands of pipes that may be waiting.
+const SIGNALS: usize = 1024;
 
 /// Stored as JSON, so a later version can add members that have defaults.
 pub trait Definition: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -90,7 +93,7 @@ pub struct Catalog {
     publishing: Mutex<()>,
     /// Those of the version that is shown.
     latest: Mutex<Counters>,
-    version: Watched<u64>,
+    signals: Vec<Watched<()>>,
 }
 
 impl Catalog {
@@ -110,7 +113,7 @@ impl Catalog {
             )));
         }
         let identity = Identity::establish(&*store, &*view, cluster.as_deref(), settings)?;
-        let (counters, image) = loop {
+        let (counters, mut image) = loop {
             if let Some(read) = stored::image(&*view)? {
                 break read;
             }
@@ -120,14 +123,14 @@ impl Catalog {
             tables: RwLock::default(),
             publishing: Mutex::default(),
             latest: Mutex::default(),
-            version: Watched::default(),
+            signals: (0..SIGNALS).map(|_| Watched::default()).collect(),
             store,
             view,
             cluster,
             keyring,
             kinds,
         };
-        catalog.show(counters, || catalog.kinds.iter().try_for_each(|kind| (kind.load)(&catalog, &image)))?;
+        catalog.show(counters, || catalog.kinds.iter().try_for_each(|kind| (kind.load)(&catalog, &mut image)))?;
         Ok((catalog, identity))
     }
 
@@ -137,7 +140,6 @@ impl Catalog {
         self.cluster.iter().for_each(|cluster| cluster.note_catalog_version(counters.version));
         let outcome = publish();
         *self.latest.lock() = counters;
-        self.version.replace(counters.version);
         outcome
     }
 
@@ -198,13 +200,18 @@ impl Catalog {
         tokio::task::spawn_blocking(read).await.expect("reading does not panic")
     }
 
-    /// Asks `holds` now, and again after each commit.
-    pub async fn wait_until(&self, holds: impl Fn() -> bool) {
-        self.version.wait_for(|_| holds().then_some(())).await
+    /// Asks `holds` now, and again after each change of a definition called `name`.
+    pub async fn wait_until(&self, name: &str, holds: impl Fn() -> bool) {
+        self.signal(name).wait_for(|()| holds().then_some(())).await
+    }
+
+    fn signal(&self, name: &str) -> &Watched<()> {
+        // A fixed hash, so that a simulation repeats.
+        &self.signals[foldhash::quality::FixedState::default().hash_one(name) as usize % SIGNALS]
     }
 
     pub(crate) fn version(&self) -> u64 {
-        self.version.get()
+        self.latest.lock().version
     }
 
     fn publish<T: Definition>(&self, engine: &Arc<Engine>, name: String, new: Option<Arc<T>>) {
@@ -212,7 +219,7 @@ impl Catalog {
         if old.is_some() || new.is_some() {
             T::changed(engine, old.as_ref(), new.as_ref());
         }
-        let mut tables = self.tables.write();
+        let (signal, mut tables) = (self.signal(&name), self.tables.write());
         let table = tables.get_mut(&TypeId::of::<T>()).and_then(|table| table.downcast_mut::<Table<T>>());
         let table = table.expect("each kind is loaded at start");
         match new {
@@ -220,6 +227,8 @@ impl Catalog {
             None => table.remove(&name),
         };
         engine.access.outdate_verdicts();
+        drop(tables);
+        signal.replace(());
     }
 }
 

@@ -1,6 +1,7 @@
 //! The catalog's records: definitions by kind and name, and under `/` what the catalog keeps for itself.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -76,11 +77,15 @@ pub(super) fn log(space: &dyn Space, after: u64, last: u64) -> Result<Option<Vec
         .collect::<Result<_, _>>()?)
 }
 
+pub(super) fn keys_of(kind: &str) -> Range<String> {
+    // `0` follows `/`.
+    key(kind, "")..format!("{kind}0")
+}
+
 /// The definitions of one kind, or of all. Pages may be of different versions.
 pub(super) fn scan(space: &dyn Space, kind: Option<&str>) -> Result<Image, StoreError> {
-    // `0` follows `/`.
-    let (mut from, to) = match kind {
-        Some(kind) => (key(kind, "").into_bytes(), format!("{kind}0").into_bytes()),
+    let (mut from, to) = match kind.map(keys_of) {
+        Some(keys) => (keys.start.into_bytes(), keys.end.into_bytes()),
         None => (b"0".to_vec(), vec![u8::MAX]),
     };
     let mut image = Image::new();

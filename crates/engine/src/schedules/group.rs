@@ -83,7 +83,7 @@ impl Group {
     /// Waits until this group, which is marked as deleting, has gone.
     pub async fn deleted(&self, engine: &Engine) -> Result<(), Unavailable> {
         let is_gone = || !self.is_still_deleting(engine);
-        engine.stopping().run_until_cancelled(engine.catalog.wait_until(is_gone)).await;
+        engine.stopping().run_until_cancelled(engine.catalog.wait_until(&self.arn, is_gone)).await;
         is_gone().then_some(()).ok_or(Unavailable)
     }
 

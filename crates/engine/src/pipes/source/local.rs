@@ -40,10 +40,13 @@ pub(super) async fn receive(
                     .get::<Queue>(arn)
                     .is_none_or(|now| !Arc::ptr_eq(&now, &queue) || dead_letter_queue(&now.receive(engine, 1)) != terms)
             };
+            let policy = queue.attributes.redrive_policy.as_ref();
+            let dead_letter_arn = policy.map_or(arn, |policy| &policy.dead_letter_arn);
             tokio::select! {
                 biased;
                 held = driver.hold(queue.address.id, receive, WAIT_MAX) => held,
-                () = engine.catalog.wait_until(is_outdated) => Ok(Vec::new()),
+                () = engine.catalog.wait_until(arn, is_outdated) => Ok(Vec::new()),
+                () = engine.catalog.wait_until(dead_letter_arn, is_outdated), if policy.is_some() => Ok(Vec::new()),
                 () = engine.clock.sleep_until(deadline) => Ok(Vec::new()),
             }
         }
