@@ -56,6 +56,20 @@ def test_a_poison_message_reaches_the_sources_dead_letter_queue(bench):
     source.wait_empty()
 
 
+def test_a_waiting_pipe_notices_that_its_dead_letter_queue_is_back(bench):
+    bench.endpoint.script("/handler", failing("poison"))
+    dead = bench.queue("dead")
+    source = bench.queue("eager", VisibilityTimeout=0, RedrivePolicy=redrive_policy(bench.sqs, dead.url, 1))
+    bench.sqs.delete_queue(QueueUrl=dead.url)
+    bench.server.advance(61)
+    bench.create(Source=source.arn)
+    bench.wait_state("RUNNING")
+    bench.queue("dead")
+    source.send("poison")
+    assert receive(bench.sqs, dead.url)[0]["Body"] == "poison"
+    assert list(map(bodies, bench.batches(1))) == [["poison"]]
+
+
 def test_these_responses_mean_that_the_whole_batch_succeeded(bench):
     bench.create()
     for body in ['{"batchItemFailures":[]}', '{"batchItemFailures":null}', "{}", "", "null", "done", '{"ok":false}']:
