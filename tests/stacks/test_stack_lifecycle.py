@@ -132,7 +132,7 @@ def test_a_group_is_not_deleted_with_anothers_schedule(server, stack):
     target = {"Arn": f"arn:aws:sqs:us-east-1:{ACCOUNT}:q", "RoleArn": f"arn:aws:iam::{ACCOUNT}:role/r"}
     timing = {"ScheduleExpression": "at(2100-01-01T00:00:00)", "FlexibleTimeWindow": {"Mode": "OFF"}}
     server.client("scheduler").create_schedule(Name="theirs", GroupName="g", Target=target, **timing)
-    assert 'it holds "theirs"' in stack.destroy(fails=True)["error"]
+    assert "It holds the schedule theirs" in stack.destroy(fails=True)["error"]
 
 
 def test_a_failure_midway_says_what_was_done_and_claims_no_more(server, stack):
