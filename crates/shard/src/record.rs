@@ -26,6 +26,15 @@ pub enum Corrupt {
     Damaged(#[from] postcard::Error),
     #[error("the store lacks {0}")]
     Missing(&'static str),
+    #[error("a stored record is damaged: its counts or positions cannot be true")]
+    Implausible,
+}
+
+/// No count or position gets this far, so adding to one that is within it cannot overflow.
+const NUMBER_MAX: u64 = u64::MAX / 4;
+
+pub(crate) fn check_numbers(numbers: &[u64]) -> Result<(), Corrupt> {
+    numbers.iter().all(|number| *number <= NUMBER_MAX).then_some(()).ok_or(Corrupt::Implausible)
 }
 
 pub fn encode<T: Serialize>(value: &T) -> Bytes {

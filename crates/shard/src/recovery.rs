@@ -39,6 +39,7 @@ impl Shard {
         let mut shard = Self::new(id, limits, now);
         for_each_record(read, Kind::Shard.all(), |_, value| {
             let ShardRecord { next_id, latest, retention_resumes } = record::decode(&value)?;
+            record::check_numbers(&[next_id])?;
             shard.pause_retention(retention_resumes);
             (shard.next_id, shard.stored_time, shard.cx.now) = (next_id, Some(latest), latest.max(now));
             Ok(())
@@ -51,6 +52,7 @@ impl Shard {
         })?;
         for_each_record(read, Kind::Lane.all(), |_, value| {
             let record: LaneRecord = record::decode(&value)?;
+            record::check_numbers(&[record.size.tasks, record.size.bytes])?;
             shard.add_lane(record.lane.clone(), Timeline::open(record));
             Ok(())
         })?;

@@ -141,8 +141,8 @@ impl Timeline {
 
     pub fn finish(&mut self, key: TaskKey, batch: &mut Batch) {
         let Some(payload) = self.taken.remove(&key) else { return };
-        self.record.size.tasks -= 1;
-        self.record.size.bytes -= payload.len() as u64;
+        let size = &mut self.record.size;
+        (size.tasks, size.bytes) = (size.tasks.saturating_sub(1), size.bytes.saturating_sub(payload.len() as u64));
         self.changed = true;
         batch.delete(record::task_key(self.id(), key));
         if let Some(loading) = &mut self.loading {

@@ -196,10 +196,14 @@ impl Chunks {
     }
 
     /// Takes in a manifest from the store, and returns its position. One that is in memory is newer, and stays.
-    pub fn adopt(&mut self, key: &[u8], value: &[u8]) -> Result<Seq, Corrupt> {
+    /// `next` is the queue's first unused position.
+    pub fn adopt(&mut self, key: &[u8], value: &[u8], next: Seq) -> Result<Seq, Corrupt> {
         let first = Seq(record::number_of(key)?);
         if let btree_map::Entry::Vacant(absent) = self.manifests.entry(first) {
-            absent.insert(record::decode(value)?);
+            let manifest: Manifest = record::decode(value)?;
+            let is_plausible =
+                first.plus(manifest.entries.len()) <= next && u32::try_from(manifest.stored_bytes).is_ok();
+            absent.insert(is_plausible.then_some(manifest).ok_or(Corrupt::Implausible)?);
         }
         self.maybe_idle.insert(first);
         Ok(first)

@@ -65,7 +65,7 @@ impl Deduplication {
         }
         let latest = self.generations.back_mut().expect("there is one now");
         // What is too old to fit is also too old to matter.
-        if let Ok(millis) = i32::try_from(sent_at.0 - latest.start.0) {
+        if let Ok(millis) = i32::try_from(sent_at.0.saturating_sub(latest.start.0)) {
             latest.keys.insert(key, (millis, [(seq.0 >> 32) as u32, seq.0 as u32]));
         }
     }

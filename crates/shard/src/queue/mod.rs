@@ -81,7 +81,7 @@ pub(crate) struct QueueRecord {
     next: Seq,
     /// No deduplication record is below it.
     deduplication_floor: Seq,
-    /// Messages in chunks, and messages waiting in the lane of delays.
+    /// Messages in chunks, and messages waiting in the lane of delays. A count that damage has lowered stops at zero.
     stored: u64,
     delayed: u64,
     purges: u32,
@@ -192,10 +192,10 @@ impl Queue {
 
     fn depth(&self, oldest: Option<Timestamp>, now: Timestamp) -> Depth {
         let in_flight = self.groups.totals().in_flight as u64;
-        let waiting = self.record.stored - in_flight;
+        let waiting = self.record.stored.saturating_sub(in_flight);
         let delay = self.record.settings.delay;
         let first_immature = self.deduplication.first_after(now - delay).filter(|_| !delay.is_zero());
-        let immature = first_immature.map_or(0, |first| self.record.next.0 - first.0).min(waiting);
+        let immature = first_immature.map_or(0, |first| self.record.next.0.saturating_sub(first.0)).min(waiting);
         let busy_groups = if self.fifo() { self.groups.totals().busy as u64 } else { 0 };
         let (delayed, noisy) = (self.record.delayed + immature, self.groups.noisy().collect::<Vec<_>>());
         let (noisy_groups, quiet) = (noisy.len() as u64, (!noisy.is_empty()).then(|| self.quiet_depth(&noisy)));
@@ -226,7 +226,7 @@ impl Queue {
 
     pub fn end_delay(&mut self, delayed: Delayed, cx: &mut Context) {
         if delayed.purges == self.record.purges {
-            self.record.delayed -= 1;
+            self.record.delayed = self.record.delayed.saturating_sub(1);
             self.append(delayed.message, cx);
         }
     }
@@ -292,7 +292,7 @@ impl Queue {
         }
         self.place(seq, Place::OnDisk);
         self.chunks.write(seq, None);
-        self.record.stored -= 1;
+        self.record.stored = self.record.stored.saturating_sub(1);
     }
 
     /// Ends the visibility timeouts and FIFO delays that have run out.

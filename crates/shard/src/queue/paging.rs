@@ -70,13 +70,17 @@ struct Needs {
 impl Queue {
     /// Rebuilds the lists from every chunk that may hold a lease. The rest of the backlog stays unread.
     pub fn recover<E: From<Corrupt>>(record: QueueRecord, cx: &mut Context, read: Reader<E>) -> Result<Self, E> {
-        let QueueRecord { id, floor, leased_to, deduplication_floor, next, .. } = record;
+        let QueueRecord { id, floor, leased_to, deduplication_floor, next, stored, delayed, .. } = record;
+        record::check_numbers(&[next.0, stored, delayed])?;
+        if floor > next {
+            return Err(Corrupt::Implausible.into());
+        }
         let mut queue = Self::from_record(record);
         for_each_record(read, Kind::Deduplication.between(id, deduplication_floor..next), |_, value| {
             Ok(queue.deduplication.recover(&value)?)
         })?;
         for_each_record(read, Kind::Manifest.between(id, floor..leased_to), |key, value| {
-            let first = queue.chunks.adopt(&key, &value)?;
+            let first = queue.chunks.adopt(&key, &value, next)?;
             queue.sort_chunk(first, cx);
             queue.chunks.flush(false, cx);
             Ok(())
@@ -285,7 +289,10 @@ impl Queue {
 
     /// Takes in the answer to a span. Returns its chunks, and the position up to which it has shown every chunk.
     pub(super) fn adopt(&mut self, span: &Span, records: Records) -> Result<(Vec<Seq>, Seq), Corrupt> {
-        let chunks = records.iter().map(|(key, value)| self.chunks.adopt(key, value)).collect::<Result<Vec<_>, _>>()?;
+        let chunks = records
+            .iter()
+            .map(|(key, value)| self.chunks.adopt(key, value, self.record.next))
+            .collect::<Result<Vec<_>, _>>()?;
         // The last chunk may have grown past the span before it was closed.
         let last_end = chunks.last().map_or(span.range.start, |last| self.chunk_end(*last));
         let end = if chunks.len() < span.max { last_end.max(span.range.end) } else { last_end };

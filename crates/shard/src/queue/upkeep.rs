@@ -115,7 +115,7 @@ impl Queue {
 
     pub(super) fn compact(&mut self, manifests: Records, chunks: Records, cx: &mut Context) -> Result<(), Corrupt> {
         for (key, value) in manifests {
-            self.chunks.adopt(&key, &value)?;
+            self.chunks.adopt(&key, &value, self.record.next)?;
         }
         for (key, value) in chunks {
             self.chunks.rewrite(Seq(record::number_of(&key)?), chunk::split(&value)?, cx);
