@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+#[doc(hidden)]
+pub use embedded::layout;
 pub use embedded::{Finding, inspect};
 pub use error::StoreError;
 pub use location::Location;

@@ -14,6 +14,7 @@ mod frame;
 mod index;
 mod inspect;
 mod layer;
+pub mod layout;
 mod log;
 mod mark;
 mod place;

@@ -24,7 +24,7 @@ impl Page {
         Self::decode(&segments.read(place)?).ok_or_else(|| Fault::damaged(place.segment, "holds a malformed page"))
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (&height, mut rest) = bytes.split_first()?;
         let mut entries = Vec::with_capacity(rest.len() / (2 * ENTRY_BYTES));
         while let Some(mut fields) = rest.split_off(..ENTRY_BYTES) {
@@ -33,7 +33,7 @@ impl Page {
             let place = Place { segment, offset, length: fields.get_u32_le(), checksum: fields.get_u32_le() };
             entries.push((IndexKey::from_slice(key), place));
         }
-        (!entries.is_empty()).then_some(Self { height, entries })
+        (rest.is_empty() && !entries.is_empty()).then_some(Self { height, entries })
     }
 
     pub fn encode(height: u8, entries: &[Entry]) -> Vec<u8> {
