@@ -8,8 +8,10 @@
 //! Work is counted when it is decided, so work whose commit fails and is done again counts twice.
 
 pub mod history;
+pub mod math;
 mod meter;
 mod minutes;
+mod periods;
 pub mod published;
 mod recent;
 pub mod scrape;
@@ -28,6 +30,7 @@ pub use self::meter::{LazyMeter, Meter, Running};
 use self::minutes::Ledger;
 pub use self::minutes::Minute;
 pub(crate) use self::minutes::{close_minute, save_last, start};
+pub use self::periods::Periods;
 pub(crate) use self::recent::RecentOf;
 pub use self::recent::{Activity, Failures, Recent, Traffic, recent};
 pub use self::stat::{Row, Stat, Tally};

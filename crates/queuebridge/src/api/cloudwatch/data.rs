@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use engine::metrics::math::{Series, Sheet};
 use engine::metrics::published::{Found, Reading};
-use engine::metrics::{Minute, history};
+use engine::metrics::{Minute, Periods, history};
 use wire::Error;
 use wire::cloudwatch::error::{INVALID_NEXT_TOKEN, INVALID_PARAMETER_COMBINATION, MISSING_PARAMETER};
 use wire::cloudwatch::{GetMetricDataInput, GetMetricDataOutput, MetricDataQuery, MetricDataResult, MetricStat};
 
 use super::invalid;
-use super::math::{Series, Sheet};
-use super::periods::{self, Periods, Statistic};
+use super::periods::{self, Statistic};
 use crate::api::Caller;
 
 /// AWS's limits for one call.
@@ -94,7 +94,7 @@ fn lookup<'a>(caller: &Caller, id: &'a str, stat: &MetricStat, start: Minute) ->
     let (namespace, name) = (metric.namespace.as_ref().zip(metric.metric_name.as_ref()))
         .ok_or_else(|| MISSING_PARAMETER.with(format!("The metric of {id} needs a Namespace and a MetricName.")))?;
     let series = periods::find(caller, namespace, name, &metric.dimensions, unit);
-    Ok(Lookup { id, series, periods: Periods::new(start, *period)?, statistic: Statistic::named(stat)? })
+    Ok(Lookup { id, series, periods: periods::from(start, *period)?, statistic: Statistic::named(stat)? })
 }
 
 /// The window of this page, and the edge at which the next begins. A page has at least one minute.

@@ -2,7 +2,6 @@
 
 mod data;
 mod listing;
-mod math;
 mod periods;
 
 use engine::metrics::published::Reading;
@@ -10,7 +9,7 @@ use wire::Error;
 use wire::cloudwatch::error::{INVALID_PARAMETER_COMBINATION, INVALID_PARAMETER_VALUE};
 use wire::cloudwatch::{Datapoint, GetMetricStatisticsInput, GetMetricStatisticsOutput};
 
-use self::periods::{Periods, Statistic};
+use self::periods::Statistic;
 use super::{Caller, operations, resources};
 
 /// The most periods that one `GetMetricStatistics` may cover (AWS).
@@ -38,7 +37,7 @@ async fn get_metric_statistics(
     };
     let statistics = names.iter().map(|name| Statistic::named(name)).collect::<Result<Vec<_>, _>>()?;
     let minutes = periods::minutes(request.start_time, request.end_time)?;
-    let periods = Periods::new(minutes.start, request.period)?;
+    let periods = periods::from(minutes.start, request.period)?;
     let asked = (request.end_time.as_millis() - request.start_time.as_millis()) / 1000 / i64::from(request.period);
     if asked > DATAPOINTS_MAX {
         return Err(INVALID_PARAMETER_COMBINATION.with(format!(

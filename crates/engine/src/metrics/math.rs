@@ -6,9 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use engine::metrics::Minute;
-
-use super::periods::Periods;
+use super::{Minute, Periods};
 
 /// Brackets within each other, with expressions that name each other (ours).
 const NESTING_MAX: usize = 32;
