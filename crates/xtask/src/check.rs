@@ -1,4 +1,4 @@
-//! The `test`, `simulate` and `lint` tasks.
+//! The `test`, `simulate`, `fuzz` and `lint` tasks.
 
 use std::env;
 use std::path::Path;
@@ -51,6 +51,10 @@ pub fn pytest(tools: &Path) -> Result<Command> {
 
 pub fn simulate(arguments: &[String]) -> Result<()> {
     run(cargo(&["run", "--release", "--package", "queuebridge-sim", "--"])?.args(arguments))
+}
+
+pub fn fuzz(arguments: &[String]) -> Result<()> {
+    run(cargo(&["run", "--package", "queuebridge-fuzz", "--"])?.args(arguments))
 }
 
 pub fn lint() -> Result<()> {

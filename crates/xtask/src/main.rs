@@ -55,6 +55,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Feed the parsers seeded mutations of valid input, in a build that checks for overflows
+    #[command(override_usage = "cargo xtask fuzz [TARGET]... [--seeds A..B] [--show]")]
+    Fuzz {
+        /// Passed to the fuzzer
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Generate the wire types from the AWS service models
     Codegen,
 }
@@ -68,6 +75,7 @@ fn main() -> ExitCode {
         Task::Installs => dist::test_installs(),
         Task::Bench { arguments } => bench::run(arguments),
         Task::Simulate { arguments } => check::simulate(&arguments),
+        Task::Fuzz { arguments } => check::fuzz(&arguments),
         Task::Codegen => codegen::run(),
     };
     outcome.inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

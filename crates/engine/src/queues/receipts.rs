@@ -15,7 +15,7 @@ pub struct Receipts {
 }
 
 impl Receipts {
-    pub(crate) fn new(key: [u8; 16]) -> Self {
+    pub fn new(key: [u8; 16]) -> Self {
         Self { keyed: SipHasher13::new_with_key(&key) }
     }
 
