@@ -107,8 +107,8 @@ mod tests {
         engine.shard(used.address.shard).send(used.address.id, vec![message(&engine, &used)]).await.unwrap();
         mark(&engine, &empty).await;
         mark(&engine, &used).await;
-        engine.catalog.wait_until(|| empty.as_it_is(&engine).is_none()).await;
-        engine.catalog.wait_until(|| !used.as_it_is(&engine).unwrap().is_closing).await;
+        engine.catalog.wait_until(&empty.arn, || empty.as_it_is(&engine).is_none()).await;
+        engine.catalog.wait_until(&used.arn, || !used.as_it_is(&engine).unwrap().is_closing).await;
     }
 
     #[tokio::test(flavor = "multi_thread")]
