@@ -10,7 +10,7 @@ from run import CASES, Cost, Run
 
 FACTOR = 10
 PATIENCE_SECONDS = 1200
-LINE = "{:36}{:>9}{:>11}{:>11}{:>8}{:>9}{:>9}{:>6}{:>6}"
+LINE = "{:36}{:>9}{:>13}{:>11}{:>8}{:>9}{:>9}{:>6}{:>6}"
 
 
 def measure(arguments: argparse.Namespace, name: str, factor: int) -> dict[str, Cost]:
