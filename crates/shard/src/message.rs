@@ -56,7 +56,8 @@ impl<'a> GivenUp<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub body: &'a str,
-    pub body_md5: [u8; 16],
+    /// Only where the sender needed it. Otherwise it is left to a receive, which can hash a whole batch at once.
+    pub body_md5: Option<[u8; 16]>,
     /// Sorted by name.
     #[serde(borrow)]
     pub attributes: Vec<Attribute<'a>>,

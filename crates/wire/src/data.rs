@@ -49,7 +49,7 @@ pub fn members<'a>(shape: &Shape, data: &'a dyn Data) -> impl Iterator<Item = (&
     shape.members().iter().enumerate().map(move |(index, member)| (member, data.member(index, member.name)))
 }
 
-/// A little more than the value takes in JSON or XML, unless it needs much escaping.
+/// A little more than the value takes in XML, unless it needs much escaping.
 pub fn size_hint(shape: &Shape, data: &dyn Data) -> usize {
     const PUNCTUATION: usize = 8;
     const NUMBER: usize = 24;

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::plan::{Plan, Reading, Stage};
 use super::source::Claimed;
 use crate::engine::Engine;
-use crate::queues::{Queue, attributes_md5, hex};
+use crate::queues::{Queue, attributes_md5, body_md5};
 use crate::targets::Entry;
 
 /// The fields that come from the message, other than its body.
@@ -125,7 +125,7 @@ pub(crate) fn as_received(
         message_id: Uuid::from_bytes(envelope.id).to_string(),
         receipt_handle,
         body: content.body.to_owned(),
-        md5_of_body: hex(&content.body_md5),
+        md5_of_body: body_md5(content),
         attributes: queue.system_attributes(received, envelope).map(|(name, text)| (name.into(), text)).collect(),
         message_attributes: content.attributes.iter().map(as_text).collect(),
         md5_of_message_attributes: attributes_md5(&content.attributes),

@@ -1,25 +1,27 @@
-//! Checks, hashes and encodes a message for a queue, whoever sends it: a client, a rule or a pipe.
+//! Checks and encodes a message for a queue, whoever sends it: a client, a rule or a pipe.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-use md5::{Digest, Md5};
 use outbound::failure::is_allowed_in_sqs;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 use shard::{Attribute, Content, DeduplicationKey, Envelope, GivenUp, Message, NewMessage, Sent, Timestamp, TraceId};
 use uuid::Uuid;
 use wire::Error;
 use wire::error::common::INVALID_PARAMETER_VALUE;
 use wire::sqs::error::INVALID_MESSAGE_CONTENTS;
 
-use super::{Queue, WRONG_QUEUE_TYPE, invalid_value};
+use super::{Queue, WRONG_QUEUE_TYPE, hex, invalid_value};
 use crate::engine::Engine;
 
 /// The longest group or deduplication id (AWS's limit).
 const ID_CHARS_MAX: usize = 128;
+
 #[derive(Clone, Debug, Default)]
 pub struct Draft<'a> {
     pub body: &'a str,
+    /// If the sender has it.
+    pub body_md5: Option<[u8; 16]>,
     /// Already checked, and sorted by name.
     pub attributes: Vec<Attribute<'a>>,
     pub sender: &'a str,
@@ -43,7 +45,6 @@ impl Draft<'_> {
 pub struct Prepared {
     pub message: NewMessage,
     pub id: Uuid,
-    pub body_md5: [u8; 16],
 }
 
 impl Queue {
@@ -57,7 +58,6 @@ impl Queue {
         let deduplication =
             deduplication.map(|hash| key.as_ref().map_or(hash, |key| DeduplicationKey(key.blind(&hash.0))));
         let id = deduplication.map_or_else(Uuid::new_v4, |key| self.fifo_message_id(key, now));
-        let body_md5 = Md5::digest(draft.body).into();
         let envelope = Envelope {
             id: id.into_bytes(),
             sender: draft.sender,
@@ -68,12 +68,12 @@ impl Queue {
             origin: draft.origin,
             ..Envelope::default()
         };
-        let content = Content { body: draft.body, body_md5, attributes: draft.attributes };
+        let content = Content { body: draft.body, body_md5: draft.body_md5, attributes: draft.attributes };
         let mut message = NewMessage::new(&Message { envelope, content }, now);
         if let Some(key) = key {
             key.seal_message(&mut message.stored);
         }
-        Ok(Prepared { message: NewMessage { deduplication, delay: draft.delay, ..message }, id, body_md5 })
+        Ok(Prepared { message: NewMessage { deduplication, delay: draft.delay, ..message }, id })
     }
 
     /// The id of the message that a FIFO send turned out to repeat.
@@ -146,27 +146,4 @@ pub(super) fn forbidden_character(text: &str) -> Option<char> {
     // Without an early exit this pass is vectorised. U+FFFE and U+FFFF start with 0xEF.
     let is_suspect = text.bytes().fold(false, |seen, byte| seen | (byte < b' ') | (byte == 0xEF));
     is_suspect.then(|| text.chars().find(|character| !is_allowed_in_sqs(*character)))?
-}
-
-/// The digest that SDKs verify, over attributes sorted by name. There is none without attributes.
-pub fn attributes_md5(attributes: &[Attribute]) -> Option<String> {
-    let field = |hash: Md5, bytes: &[u8]| hash.chain_update((bytes.len() as u32).to_be_bytes()).chain_update(bytes);
-    let hash = attributes.iter().fold(Md5::new(), |hash, Attribute { name, data_type, value }| {
-        let transport = if data_type.starts_with("Binary") { 2 } else { 1 };
-        field(field(field(hash, name.as_bytes()), data_type.as_bytes()).chain_update([transport]), value)
-    });
-    (!attributes.is_empty()).then(|| hex(&hash.finalize()))
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    base16ct::lower::encode_string(bytes)
-}
-
-#[test]
-fn attributes_hash_as_on_aws() {
-    let attributes =
-        [("Author", "String", "John Grisham"), ("Title", "String", "The Whistler"), ("WeeksOn", "Number", "6")];
-    let attributes = attributes.map(|(name, data_type, value)| Attribute { name, data_type, value: value.as_bytes() });
-    assert_eq!(attributes_md5(&attributes).unwrap(), "d25a6aea97eb8f585bfa92d314504a92");
-    assert_eq!(attributes_md5(&[]), None);
 }

@@ -3,6 +3,7 @@
 pub mod browse;
 mod closing;
 mod deleted;
+mod digests;
 mod draft;
 mod errors;
 mod message_attributes;
@@ -21,7 +22,8 @@ use serde::{Deserialize, Serialize};
 use shard::{Envelope, Hide, QueueAddress, QueueSettings, Receive, Received, Redrive, Seq, Timestamp};
 
 pub(crate) use self::deleted::DeletedQueue;
-pub use self::draft::{Draft, Prepared, attributes_md5, check_id, hex};
+pub use self::digests::{attributes_md5, bodies_md5, body_md5, complete_md5, hex};
+pub use self::draft::{Draft, Prepared, check_id};
 pub use self::errors::{WRONG_QUEUE_TYPE, invalid_value, no_such_queue};
 pub use self::message_attributes::{check_attribute, delivered_value};
 pub use self::receipts::Receipts;

@@ -86,6 +86,7 @@ impl Target {
         let attributes = entry.attributes.iter();
         let draft = Draft {
             body: &entry.payload,
+            body_md5: None,
             attributes: attributes
                 .map(|(name, value)| Attribute { name, data_type: attribute_type(name), value: value.as_bytes() })
                 .collect(),

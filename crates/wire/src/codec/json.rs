@@ -3,7 +3,6 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::data::size_hint;
 use crate::error::common::{INVALID_PARAMETER_VALUE, SERIALIZATION};
 use crate::shape::{Kind, Shape};
 use crate::validate::{Path, check};
@@ -35,9 +34,8 @@ pub fn encode<T: Structure>(output: &T) -> Vec<u8> {
     if T::shape().members().is_empty() {
         return b"{}".into();
     }
-    let mut json = Vec::with_capacity(size_hint(T::shape(), output));
-    serde_json::to_writer(&mut json, output).expect("API types have string keys, and a vector takes every write");
-    json
+    // It escapes bodies several times as fast as serde_json.
+    sonic_rs::to_vec(output).expect("API types have string keys")
 }
 
 /// Serde's own messages are not used: they lack the path, and may quote a secret.

@@ -67,6 +67,7 @@ pub(super) fn arrival(
     let deduplication_id = destination.attributes.fifo.then(|| Uuid::from_bytes(envelope.id).to_string());
     let draft = Draft {
         body: content.body,
+        body_md5: content.body_md5,
         attributes: content.attributes,
         sender: envelope.sender,
         group: envelope.group,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use engine::CallError;
-use engine::queues::{Queue, attributes_md5, check_id, hex};
+use engine::queues::{Queue, attributes_md5, body_md5, check_id, complete_md5};
 use shard::{Attribute, DeduplicationKey, Hide, Receive, Received, Refusal};
 use uuid::Uuid;
 use wire::sqs::{Message, MessageAttributeValue, ReceiveMessageRequest, ReceiveMessageResult};
@@ -31,7 +31,13 @@ pub async fn receive(caller: &Caller<'_>, request: ReceiveMessageRequest) -> Res
 
     let receive = Receive { hide, ..queue.receive(engine, max as usize) };
     let received = queue.read(engine, receive, wait, |bytes| caller.answer.make_room(bytes)).await?;
-    let messages = received.iter().map(|one| describe(caller, &queue, one, &request)).collect::<Result<Vec<_>, _>>()?;
+    let mut stored = Vec::with_capacity(received.len());
+    for one in &received {
+        stored.push(shard::Message::decode(&one.stored).map_err(|_| CallError::Refused(Refusal::Corrupt))?);
+    }
+    complete_md5(stored.iter_mut().map(|message| &mut message.content));
+    let described = received.iter().zip(stored).map(|(one, stored)| describe(caller, &queue, one, stored, &request));
+    let messages: Vec<_> = described.collect();
     Ok(ReceiveMessageResult { messages: (!messages.is_empty()).then_some(messages) })
 }
 
@@ -39,10 +45,9 @@ fn describe(
     caller: &Caller,
     queue: &Queue,
     received: &Received,
+    shard::Message { envelope, mut content }: shard::Message,
     request: &ReceiveMessageRequest,
-) -> Result<Message, Error> {
-    let shard::Message { envelope, mut content } =
-        shard::Message::decode(&received.stored).map_err(|_| CallError::Refused(Refusal::Corrupt))?;
+) -> Message {
     let asked = || request.attribute_names.iter().chain(&request.message_system_attribute_names).flatten();
     let system = asked().next().map(|_| {
         let all = queue.system_attributes(received, &envelope);
@@ -51,16 +56,16 @@ fn describe(
     });
     let filters = request.message_attribute_names.as_deref().unwrap_or_default();
     content.attributes.retain(|attribute| filters.iter().any(|filter| selects(filter, attribute.name)));
-    Ok(Message {
-        message_id: Some(Uuid::from_bytes(envelope.id).to_string()),
+    Message {
+        message_id: Some(Uuid::from_bytes(envelope.id).into()),
         receipt_handle: Some(caller.engine.receipts.handle(queue.address.id, received.receipt)),
-        md5_of_body: Some(hex(&content.body_md5)),
+        md5_of_body: Some(body_md5(&content)),
         body: Some(content.body.into()),
         attributes: system.filter(|system| !system.is_empty()),
         md5_of_message_attributes: attributes_md5(&content.attributes),
         message_attributes: (!content.attributes.is_empty())
             .then(|| content.attributes.iter().map(attribute).collect()),
-    })
+    }
 }
 
 /// As on AWS, the period of `.*` is not part of the prefix.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use engine::metrics::Stat;
 use engine::queues::{
-    Draft, MESSAGE_BYTES_MAX, Prepared, Queue, WRONG_QUEUE_TYPE, attributes_md5, check_attribute, delivered_value, hex,
-    invalid_value, sequence_number,
+    Draft, MESSAGE_BYTES_MAX, Prepared, Queue, WRONG_QUEUE_TYPE, attributes_md5, bodies_md5, check_attribute,
+    delivered_value, hex, invalid_value, sequence_number,
 };
 use shard::{Attribute, Sent};
 use wire::Error;
@@ -76,12 +76,15 @@ async fn send_all(
 ) -> Result<Results<Accepted>, Error> {
     caller.engine.check_room()?;
     let (now, mut messages) = (caller.engine.clock.now(), Vec::with_capacity(drafts.len()));
+    let mut digests = bodies_md5(drafts.iter().flatten().map(|(draft, _)| draft.body)).into_iter();
     let mut prepare = |(draft, accepted): (Draft, Accepted)| {
+        let body_md5 = digests.next().expect("each draft was hashed");
         // Only now, because SDKs compare the answer's digest with the attributes as they sent them.
         let values: Vec<_> = draft.attributes.iter().map(delivered_value).collect();
         let attributes = draft.attributes.iter().zip(&values).map(|(one, value)| Attribute { value, ..*one }).collect();
         let size = draft.size() as u64;
-        let Prepared { message, id, body_md5 } = queue.prepare(caller.engine, Draft { attributes, ..draft }, now)?;
+        let draft = Draft { attributes, body_md5: Some(body_md5), ..draft };
+        let Prepared { message, id } = queue.prepare(caller.engine, draft, now)?;
         let key = message.deduplication;
         messages.push(message);
         Ok((id, key, size, Accepted { md5_of_message_body: hex(&body_md5), ..accepted }))
@@ -121,6 +124,7 @@ fn draft<'a>(caller: &Caller<'a>, queue: &Queue, entry: &'a Entry) -> Result<(Dr
     let draft = Draft {
         given_up: None,
         body: &entry.message_body,
+        body_md5: None,
         attributes,
         sender: caller.account,
         group: entry.message_group_id.as_deref(),
