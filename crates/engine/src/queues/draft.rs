@@ -144,6 +144,7 @@ pub fn check_id(name: &str, id: &str) -> Result<(), Error> {
 
 pub(super) fn forbidden_character(text: &str) -> Option<char> {
     // Without an early exit this pass is vectorised. U+FFFE and U+FFFF start with 0xEF.
-    let is_suspect = text.bytes().fold(false, |seen, byte| seen | (byte < b' ') | (byte == 0xEF));
+    let is_control = |byte| (byte < b' ') & (byte != b'\t') & (byte != b'\n') & (byte != b'\r');
+    let is_suspect = text.bytes().fold(false, |seen, byte| seen | is_control(byte) | (byte == 0xEF));
     is_suspect.then(|| text.chars().find(|character| !is_allowed_in_sqs(*character)))?
 }

@@ -34,8 +34,10 @@ pub fn encode<T: Structure>(output: &T) -> Vec<u8> {
     if T::shape().members().is_empty() {
         return b"{}".into();
     }
-    // It escapes bodies several times as fast as serde_json.
-    sonic_rs::to_vec(output).expect("API types have string keys")
+    // It escapes bodies several times as fast as serde_json, but reserves six times each string's length to do so.
+    let mut json = sonic_rs::to_vec(output).expect("API types have string keys");
+    json.shrink_to_fit();
+    json
 }
 
 /// Serde's own messages are not used: they lack the path, and may quote a secret.

@@ -24,6 +24,7 @@ pub struct Row {
 const CYCLE: Figure = (Load(Ours, "cycle"), RATE);
 const RULES: Figure = (Load(Ours, "rules"), RATE);
 const BACKLOG: &str = "backlog --messages 1000000";
+const TRICKLE: &str = "pipe-latency --seconds 15";
 const CROWD: &str = "cycle --connections 256";
 
 const ROWS: [Row; 15] = [
@@ -42,9 +43,9 @@ const ROWS: [Row; 15] = [
         .goal(0.5)
         .against_peer(),
     Row::of("pipe", "messages/s, against cycle", (Load(Ours, "pipe"), RATE), 2.0).goal(4.0).against(CYCLE),
-    Row::of("pipe-latency", "p99 ms, against an idle send", (Load(Ours, "pipe-latency --seconds 15"), "p99_ms"), 5.0)
+    Row::of("pipe-latency", "p99 ms, against an idle send", (Load(Ours, TRICKLE), "p99_ms"), 5.0)
         .goal(2.0)
-        .against((Load(Ours, "send --connections 1"), "p50_ms")),
+        .against((Load(Ours, TRICKLE), "ack_p50_ms")),
     Row::of("slow-sync", "messages/s, 2 ms more a sync, against none", (Load(SlowSync, CROWD), RATE), 0.7)
         .goal(0.9)
         .against((Load(Ours, CROWD), RATE)),
