@@ -165,7 +165,7 @@ impl Engine {
         let (clock, halt) = (Clock::new(&machine), Halt::default());
         let cluster = store.roster().map(|roster| Cluster::join(roster, &settings, &clock, &halt)).transpose()?;
         let engine = Self::assemble(settings, &store, cluster.clone(), machine, clock, halt);
-        let engine = engine.and_then(|engine| engine.resume(&store).map(|()| engine));
+        let engine = engine.and_then(|engine| engine.resume().map(|()| engine));
         if let (Err(_), Some(cluster)) = (&engine, cluster) {
             Handle::current().block_on(cluster.leave());
         }
@@ -218,7 +218,7 @@ impl Engine {
         }))
     }
 
-    fn resume(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<(), StartError> {
+    fn resume(self: &Arc<Self>) -> Result<(), StartError> {
         // First: a shard deletes the queues that it has not been told of when it loads.
         self.announce_all();
         let (due, announced) = mpsc::unbounded_channel();
@@ -226,7 +226,6 @@ impl Engine {
         let committers = self.shards.iter().map(|driver| Committer {
             engine: self.clone(),
             driver: driver.clone(),
-            store: store.clone(),
             limits: shard::Limits { deduplication_ids, ..self.machine.shard_limits().divided_by(self.shards.len()) },
             due: due.clone(),
             runtime: Handle::current(),

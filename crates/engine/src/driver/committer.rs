@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shard::{Batch, Command, Lane, Load, Output, Read, Records, Reply, RequestId, Shard, Timestamp};
-use store::{CommitError, Space, Store, StoreError};
+use store::{CommitError, Space, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -56,7 +56,6 @@ impl DueLane {
 pub(crate) struct Committer {
     pub engine: Arc<Engine>,
     pub driver: Arc<Driver>,
-    pub store: Arc<dyn Store>,
     pub limits: shard::Limits,
     pub due: mpsc::UnboundedSender<DueLane>,
     pub runtime: Handle,
@@ -89,7 +88,7 @@ impl Committer {
     pub fn load(&self) -> Result<Loaded, StartError> {
         let Driver { id, clock, halt, .. } = &*self.driver;
         let incarnation = self.driver.state.lock().incarnation;
-        let space = self.store.acquire(space_of(*id))?;
+        let space = self.engine.store.acquire(space_of(*id))?;
         // The last owner may have made a queue that this node has not heard of, and would delete below.
         self.engine.catch_up()?;
         let read = |read: &Read| {

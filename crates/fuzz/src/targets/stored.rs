@@ -19,7 +19,7 @@ pub fn message_samples() -> Vec<Input> {
         ..Envelope::default()
     };
     let attributes = vec![Attribute { name: "size", data_type: "Number.int", value: b"12" }];
-    let full = Message { envelope, content: Content { body: "a bödy", body_md5: [5; 16], attributes } };
+    let full = Message { envelope, content: Content { body: "a bödy", body_md5: Some([5; 16]), attributes } };
     [Message::default(), full].map(|message| vec![message.encode().into()]).into()
 }
 
