@@ -2,11 +2,12 @@
 
 import json
 
+import boto3
 import pytest
 from access_support import ADMIN, OTHER, Key, allow, replace_config, run_cli, tables
 from botocore.exceptions import ClientError
 
-from harness import raw, wait_until
+from harness import REGION, raw, wait_until
 from harness.raw import refused
 from harness.server import refusal
 
@@ -63,6 +64,22 @@ def test_an_open_server_can_be_given_keys(start_server):
     server = start_server(config="")
     change_and_expect(server, tables(FIRST), "read the keys")
     assert works(server, FIRST) and not works(server, Key("anyone"))
+
+
+def test_the_first_keys_end_the_sessions_that_anyone_could_have_asked_for(start_server):
+    def assume(sts):
+        given = sts.assume_role(RoleArn=f"arn:aws:iam::{FIRST.account}:role/any", RoleSessionName="job")["Credentials"]
+        names = ("AccessKeyId", "SecretAccessKey", "SessionToken")
+        return boto3.Session(*(given[name] for name in names), REGION).client("sts", endpoint_url=server.url)
+
+    server = start_server(config="")
+    early = [assume(server.client("sts")), assume(server.client("sts", account=OTHER))]
+    early.append(assume(early[0]))
+    change_and_expect(server, tables(FIRST), "read the keys")
+    for sts in early:
+        with refused("InvalidClientTokenId", "token"):
+            sts.get_caller_identity()
+    assert assume(FIRST.client(server, "sts")).get_caller_identity()["Arn"].endswith("assumed-role/any/job")
 
 
 def test_a_policy_may_be_a_table(start_server):

@@ -14,6 +14,8 @@ pub struct Identity {
     arn: String,
     pub(super) session: Option<RoleSession>,
     is_administrator: bool,
+    /// It called while the server had no keys, so it has proved nothing.
+    pub(super) is_unverified: bool,
     pub(super) rights: Rights,
     pub(super) author: Author,
 }
@@ -51,7 +53,8 @@ impl Rights {
 
 impl Identity {
     pub(super) fn new(arn: String, rights: Rights, author: Author) -> Self {
-        Self { account: account_of(&arn).into(), arn, session: None, is_administrator: false, rights, author }
+        let account = account_of(&arn).into();
+        Self { account, arn, session: None, is_administrator: false, is_unverified: false, rights, author }
     }
 
     pub fn root(partition: &str, account: &str) -> Self {
@@ -60,6 +63,10 @@ impl Identity {
 
     pub(super) fn administrator(self) -> Self {
         Self { is_administrator: true, ..self }
+    }
+
+    pub(super) fn unverified(self) -> Self {
+        Self { is_unverified: true, ..self }
     }
 
     pub(super) fn of_key(Key { id, account, policy, is_administrator, .. }: &Key) -> Self {

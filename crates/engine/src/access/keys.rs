@@ -74,7 +74,8 @@ pub enum Unidentified {
     /// The server has keys, and the request names none.
     Missing,
     UnknownKey,
-    /// The session token was not issued here for this key id, or its role or key is gone.
+    /// The session token was not issued here for this key id, is from before there were keys, or its role or key
+    /// is gone.
     InvalidToken,
     ExpiredToken,
 }
@@ -106,7 +107,7 @@ impl Admission {
 
 impl Access {
     pub(crate) fn new(keys: Keys) -> Self {
-        let default_root = Identity::root("aws", DEFAULT_ACCOUNT).administrator().into();
+        let default_root = Identity::root("aws", DEFAULT_ACCOUNT).administrator().unverified().into();
         Self {
             keys: keys.into(),
             process_key: SessionKey::random(),
@@ -170,7 +171,8 @@ impl Engine {
             (None, _) => Err(Unidentified::Missing),
             (Some(id), None) => self.access.key(id).map_or_else(|| self.resume_sign_in(id), Ok),
             (Some(id), Some(token)) => {
-                self.resume_session(self.open_session(id, token).ok_or(Unidentified::InvalidToken)?)
+                let opened = self.open_session(id, token).filter(|(session, _)| !session.is_unverified);
+                self.resume_session(opened.ok_or(Unidentified::InvalidToken)?)
             }
         }
     }
@@ -183,11 +185,11 @@ impl Engine {
         region: &str,
     ) -> Result<Arc<Identity>, Unidentified> {
         if let Some(opened) = id.zip(token).and_then(|(id, token)| self.open_session(id, token)) {
-            return Ok(self.resume_session(opened)?.identity);
+            return Ok(Arc::unwrap_or_clone(self.resume_session(opened)?.identity).unverified().into());
         }
         Ok(match (wire::partition(region), id.filter(|id| is_account(id)).unwrap_or(DEFAULT_ACCOUNT)) {
             ("aws", DEFAULT_ACCOUNT) => self.access.default_root.clone(),
-            (partition, account) => Identity::root(partition, account).administrator().into(),
+            (partition, account) => Identity::root(partition, account).administrator().unverified().into(),
         })
     }
 }

@@ -54,6 +54,9 @@ pub(super) struct Session {
     function_arn: Option<String>,
     /// The console's session that it stems from, and ends with.
     sign_in: Option<String>,
+    /// Anyone could have asked for it, so it holds only while the server has no keys.
+    #[serde(default)]
+    pub is_unverified: bool,
     expires_at: Timestamp,
 }
 
@@ -147,6 +150,7 @@ impl Access {
             grant: function.grant.clone(),
             function_arn: Some(function.arn.clone()),
             sign_in: None,
+            is_unverified: false,
             expires_at: Clock::wall() + FUNCTION_SESSION,
         };
         (self.process_key.issue(session), FUNCTION_SESSION)
@@ -195,6 +199,7 @@ impl Engine {
             grant: Grant::new(caller.author.clone(), role.as_deref()),
             function_arn: None,
             sign_in,
+            is_unverified: caller.is_unverified,
             expires_at: self.clock.now() + duration,
         }))
     }
