@@ -78,6 +78,20 @@ def test_a_remote_queue_gets_back_only_the_reported_failures(server, far_sqs, en
     assert records[0]["messageAttributes"]["n"]["stringValue"] == "1"
 
 
+def test_a_failed_remote_message_keeps_the_timeout_that_its_handler_set(server, far_sqs, endpoint):
+    def back_off(request):
+        far_sqs.change_message_visibility(
+            QueueUrl=source, ReceiptHandle=request.json[0]["receiptHandle"], VisibilityTimeout=2
+        )
+        return Reply(500)
+
+    endpoint.script("/near", back_off, 200)
+    source = create_queue(far_sqs, "source", VisibilityTimeout=600)
+    send(far_sqs, source, ["text"])
+    server.pipes.create_pipe(Name="p", RoleArn=ROLE, Source=queue_arn(far_sqs, source), Target=function_arn("near"))
+    assert endpoint.wait_for(2)[1].json[0]["attributes"]["ApproximateReceiveCount"] == "2"
+
+
 def test_a_remote_fifo_group_is_retried_before_its_later_messages(server, far_sqs, endpoint):
     def reject_second(request):
         return Reply(body={"batchItemFailures": [{"itemIdentifier": request.json[1]["messageId"]}]})

@@ -152,8 +152,8 @@ impl Source {
         }
     }
 
-    /// A failed message's timeout counts from `flushed_at`. A local queue has taken the fates, in order, by the time
-    /// this returns; the future ends when they are durable.
+    /// A failed message's timeout counts from `flushed_at`, or at a remote from a lease that began earlier. A local
+    /// queue has taken the fates, in order, by the time this returns; the future ends when they are durable.
     pub fn settle(
         &self,
         engine: &Engine,

@@ -25,6 +25,8 @@ const RECEIVES_MAX: usize = 10;
 /// A lease is the queue's visibility timeout, or this if that leaves too little time to renew it (ours).
 const LEASE_MIN: Duration = Duration::from_secs(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// Visibility timeouts are whole seconds (AWS).
+const TIMEOUT_PRECISION: Duration = Duration::from_secs(1);
 /// How long the queue's visibility timeout is remembered (ours).
 const ATTRIBUTES_AGE_MAX: Duration = Duration::from_secs(60);
 /// With the pauses between them, about a minute. A message that could not be deleted comes again.
@@ -110,7 +112,9 @@ impl RemoteQueue {
             receipts.push(message.receipt_handle);
         }
         async move {
-            shared.show_after(&failed, left).await;
+            // The handler may have set a timeout of its own, which any change from here would replace.
+            let overlong = shared.let_run_out(failed, left);
+            shared.show_after(&overlong, left).await;
             shared.show_after(&released, Duration::ZERO).await;
             shared.delete(&done, &stopping).await;
             _ = home.apply(remarks).await;
@@ -187,6 +191,14 @@ impl Shared {
     fn end_leases(&self, receipts: &[String]) {
         let renewals = &mut self.state.lock().renewals;
         receipts.iter().for_each(|receipt| _ = renewals.remove(receipt));
+    }
+
+    /// Stops renewing the leases. Returns those that would outlast `timeout`.
+    fn let_run_out(&self, mut receipts: Vec<String>, timeout: Duration) -> Vec<String> {
+        let mut state = self.state.lock();
+        let (limit, after_renewal) = (Instant::now() + timeout + TIMEOUT_PRECISION, state.lease() / 2);
+        receipts.retain(|receipt| state.renewals.remove(receipt).is_none_or(|at| at + after_renewal > limit));
+        receipts
     }
 
     /// If this fails, the messages return when their leases run out.
