@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 from botocore.exceptions import ClientError
 from stacks_support import FREE_NAMES, Stack, queue, resource
 
-from harness import ACCOUNT, REGION, create_queue, depth
+from harness import ACCOUNT, REGION, admit_rule, create_queue, depth, queue_arn, wait_until
 
 
 @contextlib.contextmanager
@@ -38,6 +39,10 @@ def interposed(server, operation, act):
             proxy.shutdown()
 
 
+def add_condition(request, **_):
+    request.headers["x-queuebridge-if-empty"] = "true"
+
+
 @pytest.fixture
 def server(start_durable_server):
     return start_durable_server(config="shards = 3\n" + FREE_NAMES)
@@ -61,15 +66,28 @@ def test_a_late_event_keeps_its_archive(server, tmp_path):
     assert server.events.describe_archive(ArchiveName="a")["EventCount"] == 1
 
 
+def test_an_event_that_takes_many_commits_to_reach_its_archive_keeps_it(server):
+    events, bus = server.events, f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/default"
+    url = create_queue(server.sqs, "q")
+    admit_rule(server.sqs, url, f"arn:aws:events:{REGION}:{ACCOUNT}:rule/*")
+    arn = queue_arn(server.sqs, url)
+    for name in map(str, range(40)):
+        events.put_rule(Name=name, EventPattern='{"source": ["s"]}')
+        events.put_targets(Rule=name, Targets=[{"Id": id, "Arn": arn} for id in "abcde"])
+    events.create_archive(ArchiveName="a", EventSourceArn=bus)
+    events.meta.events.register("before-sign.*.DeleteArchive", add_condition)
+    events.put_events(Entries=[{"Source": "s", "DetailType": "t", "Detail": json.dumps({"text": "x" * 250_000})}])
+    with pytest.raises(events.exceptions.ClientError, match="holds events"):
+        events.delete_archive(ArchiveName="a")
+    wait_until(lambda: events.describe_archive(ArchiveName="a")["EventCount"] == 1)
+
+
 def test_of_a_send_and_a_conditional_deletion_exactly_one_succeeds(server):
     def succeeds(call):
         try:
             return bool(call())
         except ClientError:
             return False
-
-    def add_condition(request, **_):
-        request.headers["x-queuebridge-if-empty"] = "true"
 
     sqs = server.sqs
     sqs.meta.events.register("before-sign.sqs.DeleteQueue", add_condition)

@@ -23,6 +23,15 @@ pub(crate) async fn in_time(judgement: impl Future<Output = Result<bool, Unavail
 impl Driver {
     /// Waits until the tasks that the lane has now are finished.
     pub(crate) async fn await_finished(&self, lane: Lane) -> Result<(), Unavailable> {
+        self.await_finished_up_to(lane, |end| end).await
+    }
+
+    /// The same for a lane whose tasks may leave a successor with the same due time.
+    pub(crate) async fn await_finished_with_successors(&self, lane: Lane) -> Result<(), Unavailable> {
+        self.await_finished_up_to(lane, |end| TaskKey { due: end.due, ..TaskKey::MAX }).await
+    }
+
+    async fn await_finished_up_to(&self, lane: Lane, widen: fn(TaskKey) -> TaskKey) -> Result<(), Unavailable> {
         let (mut left, mut end) = (self.measure_lane(lane.clone()).await?.tasks, TaskKey::MIN);
         if left == 0 {
             return Ok(());
@@ -33,7 +42,7 @@ impl Driver {
             left = next.map_or(0, |_| left.saturating_sub(tasks.len() as u64));
         }
         loop {
-            match self.browse(lane.clone(), TaskKey::MIN..end, 1).await? {
+            match self.browse(lane.clone(), TaskKey::MIN..widen(end), 1).await? {
                 (tasks, None) if tasks.is_empty() => return Ok(()),
                 _ => tokio::time::sleep(POLL).await,
             }

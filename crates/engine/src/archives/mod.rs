@@ -92,7 +92,7 @@ impl Archive {
         transit::in_time(async {
             let fan_out_shard = engine.shard(engine.shard_for(&self.bus_arn));
             engine.await_finished(Lane::Outbox(fan_out_shard.id())).await?;
-            fan_out_shard.await_finished(fan_out::lane(&self.bus_arn)).await?;
+            fan_out_shard.await_finished_with_successors(fan_out::lane(&self.bus_arn)).await?;
             engine.await_finished(Lane::Outbox(engine.home_shard().id())).await?;
             Ok(self.size(engine).await?.tasks == 0)
         })
