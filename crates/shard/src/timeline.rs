@@ -89,8 +89,9 @@ impl Timeline {
     }
 
     /// An announced lane stays until its runner has come back for more, or it could be given a second one.
+    /// An unused lane is deleted, so its count alone is not trusted: no task may be in memory, or unread on disk.
     pub fn is_unused(&self) -> bool {
-        self.record.size.tasks == 0 && self.loading.is_none() && !self.announced
+        self.record.size.tasks == 0 && self.floor() == TaskKey::MAX && self.loading.is_none() && !self.announced
     }
 
     fn is_log(&self) -> bool {
@@ -210,8 +211,9 @@ impl Timeline {
     }
 
     fn start_load(&mut self, head_bytes: usize, batch: &mut Batch) {
-        // A starved lane goes first, or steady browsing would stop it.
-        let is_starved = self.head.is_empty() && self.horizon < TaskKey::MAX && !self.is_log();
+        // A starved lane goes first, or steady browsing would stop it. A log is read only to see that it is empty.
+        let wants_head = !self.is_log() || self.record.size.tasks == 0;
+        let is_starved = self.head.is_empty() && self.horizon < TaskKey::MAX && wants_head;
         let browse = if is_starved { None } else { self.browses.pop_front() };
         let scan = |range, max_records: usize, max_bytes: usize| {
             let (max_records, max_bytes) = (max_records.max(1), max_bytes.max(1));
@@ -247,6 +249,8 @@ impl Timeline {
             self.horizon = next.unwrap_or(TaskKey::MAX);
             tasks.retain(|task| !self.is_taken(task.key));
             tasks.into_iter().for_each(|task| self.keep(task.key, task.payload));
+            // Only damage leaves the count lower.
+            self.record.size.tasks = self.record.size.tasks.max(self.head.len() as u64);
             return Ok(());
         };
         if let Selection::Page { range, .. } = browse.selection

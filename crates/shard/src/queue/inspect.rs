@@ -107,7 +107,7 @@ impl Queue {
     /// The tail counts as quiet until it has been sorted into groups.
     pub(super) fn quiet_depth(&self, noisy: &[GroupKey]) -> QuietDepth {
         let in_flight = self.groups.totals().in_flight as u64;
-        let mut quiet = QuietDepth { visible: self.record.stored - in_flight, in_flight, oldest: None };
+        let mut quiet = QuietDepth { visible: self.record.stored.saturating_sub(in_flight), in_flight, oldest: None };
         for group in noisy.iter().filter_map(|key| self.groups.get(*key)) {
             quiet.visible = quiet.visible.saturating_sub(group.waiting() as u64);
             quiet.in_flight -= group.in_flight.len() as u64;

@@ -109,6 +109,34 @@ fn a_log_shows_all_that_it_holds() {
 }
 
 #[test]
+fn a_count_that_is_too_low_costs_no_task() {
+    const TASKS: u64 = 7;
+    let lanes = [Lane::Work { kind: "kind".into(), name: "name".into() }, Lane::Log("name".into())];
+    for (lane, lane_bytes) in lanes.iter().flat_map(|lane| [(lane, 1), (lane, 1 << 20)]) {
+        let mut sim = Sim::new(0, Limits { lane_bytes, ..Limits::default() });
+        let task = |id| (HOME, Effect::Schedule { lane: lane.clone(), due: START, id: Some(id), payload: "x".into() });
+        sim.transfer(HOME, Source::Outside, (0..TASKS).map(task).collect());
+        let is_lanes = |record: &&mut Bytes| record.starts_with(&encode(lane));
+        let record = sim.node(HOME).disk.values_mut().find(is_lanes).unwrap();
+        let (_, id, size, floor): (Lane, u64, LaneSize, TaskKey) = decode(record).unwrap();
+        *record = encode(&(lane, id, LaneSize { tasks: 1, ..size }, floor));
+        sim.crash(HOME);
+
+        for id in 0..TASKS {
+            sim.settle(HOME);
+            let key = TaskKey { due: START, id };
+            let taken = sim.call(HOME, Command::TakeKeys { lane: lane.clone(), keys: vec![key] });
+            assert!(matches!(taken, Reply::Tasks { tasks, .. } if tasks.len() == 1), "{lane:?} has lost task {id}");
+            sim.take(HOME, lane, 0);
+            sim.transfer(HOME, Source::Task { lane: lane.clone(), key, finished: true }, Vec::new());
+            sim.take(HOME, lane, 0);
+        }
+        sim.settle(HOME);
+        assert_eq!(sim.node(HOME).disk.len(), 1);
+    }
+}
+
+#[test]
 fn a_transfer_between_shards_happens_once_and_in_order_through_crashes() {
     crate::for_each_seed(50, |seed| {
         let mut sim = Sim::new(seed, Limits { lane_bytes: 300, ..Limits::default() });
