@@ -138,14 +138,16 @@ fn classify(code: &str, status: Option<u16>) -> (ErrorCode, Retry) {
             (NoPermissions, Never)
         }
         _ if has(&["NotFound", "DoesNotExist", "NonExistent", "StateMachineDeleting"]) => (NoResource, Never),
-        // The state of a key is no entry's fault, so halving the request would not help.
-        _ if has(&["KMS", "Kms"]) => (NoPermissions, Never),
         _ if has(&["AlreadyExists"]) => (ResourceAlreadyExists, Never),
         _ if has(&["LimitExceeded", "OverLimit", "QuotaExceeded"]) => (ResourceLimitExceeded, Backoff),
         _ if has(&["ConcurrentModification", "OperationAborted", "PriorRequestNotComplete"]) => {
             (ResourceModificationCollision, Backoff)
         }
-        _ if has(&["Internal", "ServiceUnavailable"]) => (ErrorFromTarget, Backoff),
+        _ if has(&["Internal", "ServiceUnavailable", "KeyUnavailable", "DependencyTimeout"]) => {
+            (ErrorFromTarget, Backoff)
+        }
+        // The state of a key is no entry's fault, so halving the request would not help.
+        _ if has(&["KMS", "Kms"]) => (NoPermissions, Never),
         Some(401 | 403) => (NoPermissions, Never),
         Some(404) => (NoResource, Never),
         Some(408) => (Timeout, Backoff),

@@ -36,6 +36,10 @@ async fn refusals_are_classified_and_keep_their_code() {
         (403, "RequestTimeTooSkewed", NoPermissions, Backoff),
         (400, "KmsDisabled", NoPermissions, Never),
         (400, "KMSThrottlingException", Throttling, Backoff),
+        (400, "KMS.KMSInternalException", ErrorFromTarget, Backoff),
+        (400, "KMS.KeyUnavailableException", ErrorFromTarget, Backoff),
+        (400, "KMS.DependencyTimeoutException", ErrorFromTarget, Backoff),
+        (400, "KMS.LimitExceededException", ResourceLimitExceeded, Backoff),
         (302, "Moved", Unknown, Backoff),
     ] {
         let RemoteFailure { failure, service_code } = failure_from(refuse(status, code)).await;
