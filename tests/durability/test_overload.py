@@ -6,6 +6,7 @@ import resource
 import socket
 import struct
 import sys
+from urllib.parse import quote, urlencode
 
 import pytest
 from durability_support import body, drain, send
@@ -126,6 +127,29 @@ def test_receivers_that_never_read_get_fewer_messages_and_then_none(start_server
     messages = receive(server.sqs, large, 10, VisibilityTimeout=60)
     counts = [int(message["Attributes"]["ApproximateReceiveCount"]) for message in messages]
     assert sum(counts) == handed_out + 10, "what an answer left out must not count as received"
+
+
+def test_a_receive_that_has_counted_is_answered_even_if_escapes_make_it_large(start_server):
+    server = start_server(config=SMALL_ANSWER_MEMORY)
+    large, small = create_queue(server.sqs, "large"), create_queue(server.sqs, "small")
+    for _ in range(10):
+        server.sqs.send_message(QueueUrl=large, MessageBody="&" * MIB)
+    server.sqs.send_message(QueueUrl=small, MessageBody='"' * 10_000)
+    # As XML, this answer alone overdraws the budget.
+    form = urlencode({"Action": "ReceiveMessage", "QueueUrl": large, "MaxNumberOfMessages": 10})
+    with Crowd(server) as crowd:
+        assert peek_status(crowd.send(f"GET /?{form} HTTP/1.1\r\n\r\n".encode())) == 200
+        status, result = answer(crowd.send(request(RECEIVE, QueueUrl=small)))
+    assert (status, len(result.get("Messages", []))) == (200, 1)
+
+
+def test_an_answer_that_is_larger_than_the_whole_budget_is_given_to_one_client_at_a_time(start_server, endpoint):
+    arn = remote_arn("lambda", "function:far")
+    path = f"/2015-03-31/functions/{quote(arn)}/invocations"
+    endpoint.script(path, Reply(body=json.dumps("r" * 33 * MIB)))
+    server = start_server(config=SMALL_ANSWER_MEMORY + remote_table(endpoint.url("")))
+    with Crowd(server) as crowd:
+        assert [peek_status(crowd.send(f"POST {path} HTTP/1.1\r\n\r\n".encode())) for _ in range(2)] == [200, 503]
 
 
 def test_results_that_callers_never_read_are_bounded_until_those_callers_vanish(start_server, endpoint):

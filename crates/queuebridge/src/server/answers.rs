@@ -4,6 +4,8 @@
 //! large answers, and only until their time is up.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -12,6 +14,9 @@ use wire::Error;
 use super::body::UNAVAILABLE;
 use super::budget::{Budget, Share, UNCOUNTED_BYTES};
 
+/// A finished answer asks for at most this part of the budget (ours), so that even one larger than all of it is given.
+const LARGEST_ASK_DIVISOR: usize = 4;
+
 #[derive(Clone)]
 pub struct Answers(Arc<Budget>);
 
@@ -19,6 +24,7 @@ pub struct Answers(Arc<Budget>);
 pub struct AnswerRoom<'a> {
     answers: &'a Answers,
     share: Mutex<Option<Share<Arc<Budget>>>>,
+    is_promised: AtomicBool,
 }
 
 struct Held {
@@ -38,26 +44,37 @@ impl Answers {
     }
 
     pub fn room(&self) -> AnswerRoom<'_> {
-        AnswerRoom { answers: self, share: Mutex::default() }
+        AnswerRoom { answers: self, share: Mutex::default(), is_promised: false.into() }
     }
 }
 
 impl AnswerRoom<'_> {
-    /// For a handler that can still undo its work. Once this has taken room, the answer is not refused.
+    /// For a handler that can still undo its work. Once this has succeeded, the answer is not refused.
     pub fn make_room(&self, bytes: usize) -> Result<(), Error> {
-        let grow = || self.share.lock().get_or_insert_with(|| Share::new(self.answers.0.clone())).grow_to(bytes, bytes);
-        let busy =
-            || UNAVAILABLE.with("The server holds too many large answers that clients have not read. Try again.");
-        (bytes <= UNCOUNTED_BYTES || grow()).then_some(()).ok_or_else(busy)
+        let grow = || self.share.lock().get_or_insert_with(|| self.new_share()).grow_to(bytes, bytes);
+        if bytes > UNCOUNTED_BYTES && !grow() {
+            return Err(
+                UNAVAILABLE.with("The server holds too many large answers that clients have not read. Try again.")
+            );
+        }
+        self.is_promised.store(true, Relaxed);
+        Ok(())
     }
 
     /// The same body, which keeps its room until it has been written or its connection has ended.
     pub fn hold(&self, body: Bytes) -> Result<Bytes, Error> {
-        if self.share.lock().is_none() {
-            self.make_room(body.len())?;
+        if body.len() <= UNCOUNTED_BYTES {
+            return Ok(body);
         }
-        let Some(mut share) = self.share.lock().take() else { return Ok(body) };
+        if !self.is_promised.load(Relaxed) {
+            self.make_room(body.len().min(self.answers.0.total() / LARGEST_ASK_DIVISOR))?;
+        }
+        let mut share = self.share.lock().take().unwrap_or_else(|| self.new_share());
         share.overdraw_to(body.len());
         Ok(Bytes::from_owner(Held { body, _share: share }))
+    }
+
+    fn new_share(&self) -> Share<Arc<Budget>> {
+        Share::new(self.answers.0.clone())
     }
 }

@@ -16,7 +16,7 @@ const ROOM_FACTOR: usize = 16;
 /// Half of it holds the largest receive, or the largest result of a function.
 const ANSWER_MEMORY_BYTES_MIN: usize = 32 << 20;
 
-/// Refuses limits under which the largest request could never be read, or the largest answer never be given.
+/// Refuses limits under which the largest request could never be read, or the largest receive never be answered whole.
 pub fn check_limits(limits: &Limits) -> anyhow::Result<()> {
     anyhow::ensure!(
         limits.request_memory_bytes.get() / 2 >= limits.request_bytes.max(limits.upload_bytes).get(),
@@ -43,6 +43,10 @@ pub struct Share<B: Deref<Target = Budget>> {
 impl Budget {
     pub fn new(total: usize) -> Self {
         Self { total, used: AtomicUsize::new(0) }
+    }
+
+    pub fn total(&self) -> usize {
+        self.total
     }
 
     pub fn share(&self) -> Share<&Self> {
