@@ -155,13 +155,16 @@ class Load:
         self._sends_no_more.set()
         for sender in self._senders:
             sender.join()
+        is_drained = False
         with contextlib.suppress(AssertionError):
             wait_until(lambda: self._faults or self.acknowledged <= set(self._arrivals), timeout=DRAIN_SECONDS)
             wait_until(lambda: self._faults or not any(depth(self.servers[0].sqs, it) for it in self._urls.values()))
+            is_drained = True
         self.close()
         assert not self._faults
         assert not self.acknowledged - set(self._arrivals), "these were lost"
         assert not [body for body, ids in self._arrivals.items() if len(ids) > 1], "these were stored or moved twice"
+        assert is_drained, "a queue still counts messages that its reader does not get"
         print(f"{len(self.acknowledged)} messages arrived once each; {len(self.failures)} calls failed")
 
     def check_copy(self, server: Server, acknowledged: set[str]) -> None:
