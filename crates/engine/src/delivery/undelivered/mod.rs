@@ -4,10 +4,11 @@ mod expiry;
 mod record;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use outbound::failure::{ErrorCode, Failure};
 use serde::{Deserialize, Serialize};
-use shard::{Effect, Lane, TaskKey, TraceId};
+use shard::{Effect, Lane, TaskKey, Timestamp, TraceId};
 
 pub(crate) use self::expiry::{has_expired, run as expire};
 use self::record::Record;
@@ -124,8 +125,18 @@ pub(crate) fn keep_for_locked_rule(
 pub struct Cursor(Range<TaskKey>);
 
 impl Cursor {
-    fn or_start(cursor: Option<Self>, engine: &Engine) -> Range<TaskKey> {
-        cursor.map_or_else(|| TaskKey::MIN..TaskKey::at(engine.clock.now()), |cursor| cursor.0)
+    fn start(now: Timestamp) -> Self {
+        Self(TaskKey::MIN..TaskKey::at(now + Duration::from_millis(1)))
+    }
+
+    async fn or_start(cursor: Option<Self>, engine: &Engine) -> Range<TaskKey> {
+        if let Some(Self(rest)) = cursor {
+            return rest;
+        }
+        let Self(all) = Self::start(engine.clock.now());
+        // What fails from here on must lie beyond the end.
+        engine.clock.sleep_until(all.end.due).await;
+        all
     }
 }
 
@@ -161,7 +172,7 @@ pub async fn totals(engine: &Engine) -> Result<Totals, Unavailable> {
 }
 
 pub async fn list(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Page, Unavailable> {
-    let range = Cursor::or_start(cursor, engine);
+    let range = Cursor::or_start(cursor, engine).await;
     let (tasks, next) = engine.home_shard().browse(lane(), range.clone(), PAGE_RECORDS).await?;
     let events = tasks.iter().filter_map(|task| match engine.keyring.open(&task.payload) {
         Ok((clear, _)) => Record::read(&clear, task.key.due).map(|(_, event)| event),
@@ -174,7 +185,7 @@ pub async fn list(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> R
 /// Sends a page's matching events to the targets that failed, each in the commit that takes it off the list.
 pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -> Result<Redriven, Unavailable> {
     let _alone = engine.home_shard().turn(TURN).await?;
-    let range = Cursor::or_start(cursor, engine);
+    let range = Cursor::or_start(cursor, engine).await;
     let (tasks, next) = engine.home_shard().take_range(&lane(), range.clone(), PAGE_RECORDS).await?;
     let mut done = Redriven { next: next.map(|next| Cursor(next..range.end)), ..Redriven::default() };
     let (mut routes, mut settlements, list) = (Routes::default(), Vec::new(), lane());
@@ -209,4 +220,11 @@ pub async fn redrive(engine: &Engine, filter: &Filter, cursor: Option<Cursor>) -
     }
     Settlement::commit_all(settlements).await?;
     Ok(done)
+}
+
+#[test]
+fn the_list_includes_what_failed_in_the_millisecond_in_which_it_was_asked_for() {
+    let Cursor(all) = Cursor::start(Timestamp(7));
+    assert!(all.contains(&TaskKey { due: Timestamp(7), id: u64::MAX }));
+    assert!(!all.contains(&TaskKey::at(Timestamp(8))));
 }
