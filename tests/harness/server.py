@@ -48,7 +48,8 @@ def refusal(*args: str | Path, listen: str = "127.0.0.1:0", store: str | Path = 
     command = [BINARY, "serve", "--listen", listen, "--store", store, *args]
     result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     assert (result.returncode, result.stdout) == (1, ""), result
-    [line] = result.stderr.splitlines()
+    # The throw-away database does run that way, so the server is right to warn of it first.
+    [line] = [line for line in result.stderr.splitlines() if "runs with fsync off" not in line]
     return line
 
 
